@@ -1,0 +1,322 @@
+//! Turns a node whose arguments have their memory into instructions.
+
+use super::Place;
+use super::schedule::lead;
+use crate::graph::{Dims, Layout, Node, NodeId, Op, Output, RANK, View};
+use crate::kernels::{
+    Block, FOLD_STATE, Function, Instruction, Kernel, Network, OPERANDS, SCRATCH,
+};
+use std::cell::RefCell;
+use std::collections::HashMap;
+use std::sync::Arc;
+
+/// A node's memory. Constants have no rows for each group: all groups share them.
+#[derive(Clone, Copy, Default)]
+pub struct Slot {
+    pub start: usize,
+    pub per_group: usize,
+    /// Whether it holds only the current tile.
+    pub tiled: bool,
+}
+
+impl Slot {
+    pub fn place(self, offset: isize) -> Place {
+        Place { start: self.start as isize + offset, group_stride: self.per_group as isize }
+    }
+}
+
+pub type Operand = (Slot, Layout);
+
+/// The rows in a full tile, and in the one being lowered.
+#[derive(Clone, Copy)]
+pub struct Tile {
+    pub rows: usize,
+    pub now: usize,
+}
+
+/// One loop: its length, and each operand's step.
+#[derive(Clone, Copy)]
+struct Axis {
+    len: usize,
+    strides: [isize; OPERANDS],
+}
+
+/// The loops of an instruction: the groups, then the node's dims.
+#[derive(Clone, Copy)]
+struct Nest {
+    axes: [Axis; RANK + 1],
+    starts: [isize; OPERANDS],
+    advances: [isize; OPERANDS],
+}
+
+impl Nest {
+    /// An instruction with `inner` as its innermost loop, and a job for each index of the others.
+    fn instruction(&self, kernel: Kernel, inner: Axis, outer: &[Axis]) -> Instruction {
+        let mut jobs = vec![self.starts];
+        for axis in outer.iter().filter(|axis| axis.len > 1) {
+            let step = |job: [isize; OPERANDS], index: usize| {
+                std::array::from_fn(|operand| job[operand] + index as isize * axis.strides[operand])
+            };
+            jobs = jobs
+                .into_iter()
+                .flat_map(|job| (0..axis.len).map(move |index| step(job, index)))
+                .collect();
+        }
+        Instruction {
+            kernel,
+            len: inner.len,
+            strides: inner.strides,
+            advances: self.advances,
+            jobs,
+        }
+    }
+
+    /// Where order is free: merges the loops that run on from each other, and puts the longest inside.
+    fn elementwise(&self, kernel: Kernel) -> Instruction {
+        let mut axes: Vec<Axis> = Vec::new();
+        for axis in self.axes.into_iter().filter(|axis| axis.len > 1) {
+            match axes.last_mut() {
+                Some(outer)
+                    if outer.strides == axis.strides.map(|stride| stride * axis.len as isize) =>
+                {
+                    *outer = Axis { len: outer.len * axis.len, ..axis };
+                }
+                _ => axes.push(axis),
+            }
+        }
+        // A long enough last axis stays inside, where its rows are neighbours.
+        let longest = (0..axes.len()).max_by_key(|&axis| axes[axis].len.min(24));
+        let inner = longest.map_or(self.axes[0], |axis| axes.remove(axis));
+        self.instruction(kernel, inner, &axes)
+    }
+
+    /// For `[a, n, b]` worked along `n`.
+    fn along_middle(&self, kernel: Kernel) -> Instruction {
+        let [groups, a, mut n, b, _] = self.axes;
+        n.strides[SCRATCH] = 1;
+        self.instruction(kernel, n, &[groups, a, b])
+    }
+
+    /// For an array in row-major order, with one job for each group.
+    fn flat(&self, kernel: Kernel) -> Instruction {
+        let mut inner =
+            self.axes[1..].iter().rfind(|axis| axis.len > 1).copied().unwrap_or(self.axes[1]);
+        inner.len = self.axes[1..].iter().map(|axis| axis.len).product();
+        inner.strides[SCRATCH] = 1;
+        self.instruction(kernel, inner, &self.axes[..1])
+    }
+}
+
+pub struct Lowering<'a> {
+    pub nodes: &'a [Node],
+    pub slots: Vec<Slot>,
+    pub groups: usize,
+    /// For each sort of one array, the ranks that something reads.
+    wanted: HashMap<NodeId, Vec<bool>>,
+    networks: RefCell<HashMap<Vec<bool>, Arc<Network>>>,
+}
+
+/// Past this length a sort uses no network, so its wanted ranks are of no use.
+const LONGEST_PRUNED: usize = 1 << 14;
+
+impl<'a> Lowering<'a> {
+    pub fn new(nodes: &'a [Node], outputs: &[Output], groups: usize) -> Self {
+        let mut wanted = HashMap::new();
+        let reads = nodes.iter().flat_map(|node| {
+            (0..node.args.len()).map(|slot| (node.args[slot], node.arg_dims(slot)))
+        });
+        for (view, dims) in
+            reads.chain(outputs.iter().map(|output| (output.view, [output.len, 1, 1, 1])))
+        {
+            let source = &nodes[view.node];
+            if matches!(source.op, Op::Sort)
+                && source.size() == source.dims[1]
+                && source.size() <= LONGEST_PRUNED
+            {
+                let ranks = wanted.entry(view.node).or_insert_with(|| vec![false; source.size()]);
+                let (low, high) = view.layout.span(dims);
+                ranks[low as usize..=high as usize].fill(true);
+            }
+        }
+        Self {
+            nodes,
+            slots: vec![Slot::default(); nodes.len()],
+            groups,
+            wanted,
+            networks: RefCell::default(),
+        }
+    }
+
+    pub fn operand(&self, view: &View) -> Operand {
+        (self.slots[view.node], view.layout)
+    }
+
+    pub fn place(&self, view: &View) -> Place {
+        self.slots[view.node].place(view.layout.offset)
+    }
+
+    /// The rows that a node needs for each group besides its result.
+    pub fn scratch_rows(&self, id: NodeId) -> usize {
+        let node = &self.nodes[id];
+        let [_, n, b, _] = node.dims;
+        match (&node.op, lead(node)) {
+            (Op::Draw { .. }, Some(_)) => 4,
+            (Op::Reduce(_), Some(lead)) if lead.accumulates => FOLD_STATE * b,
+            (Op::ArgSort, _) => n,
+            (Op::Solve | Op::Eigenvalues, _) => n * n,
+            _ => 0,
+        }
+    }
+
+    /// `tile` is the axis that is tiled, and how.
+    fn nest(&self, dims: Dims, operands: &[Operand], tile: Option<(usize, Tile)>) -> Nest {
+        let each = |value: &dyn Fn(&Operand) -> isize| {
+            std::array::from_fn(|slot| operands.get(slot).map_or(0, value))
+        };
+        let mut axes =
+            [Axis { len: self.groups, strides: each(&|(slot, _)| slot.per_group as isize) };
+                RANK + 1];
+        for axis in 0..RANK {
+            axes[axis + 1] =
+                Axis { len: dims[axis], strides: each(&|(_, layout)| layout.strides[axis]) };
+        }
+        let mut advances = [0; OPERANDS];
+        if let Some((axis, Tile { rows, now })) = tile {
+            axes[axis + 1].len = now;
+            advances = each(&|(slot, layout)| {
+                if slot.tiled { 0 } else { layout.strides[axis] * rows as isize }
+            });
+        }
+        Nest { axes, starts: each(&|(slot, layout)| slot.place(layout.offset).start), advances }
+    }
+
+    pub fn copy(&self, dims: Dims, to: Operand, from: Operand) -> Instruction {
+        self.nest(dims, &[to, from], None).elementwise(Kernel::Map(Function::Copy))
+    }
+
+    /// Writes a function of the arguments to a node's memory.
+    pub fn map(&self, function: Function, id: NodeId, arguments: &[Operand]) -> Instruction {
+        let dims = self.nodes[id].dims;
+        let operands = [&[(self.slots[id], Layout::contiguous(dims))], arguments].concat();
+        self.nest(dims, &operands, None).elementwise(Kernel::Map(function))
+    }
+
+    fn network(&self, id: NodeId) -> Arc<Network> {
+        let all = || vec![true; self.nodes[id].dims[1].min(LONGEST_PRUNED + 1)];
+        let wanted = self.wanted.get(&id).cloned().unwrap_or_else(all);
+        let mut networks = self.networks.borrow_mut();
+        networks
+            .entry(wanted)
+            .or_insert_with_key(|wanted| Arc::new(Network::new(wanted.clone())))
+            .clone()
+    }
+
+    pub fn lower(&self, id: NodeId, scratch: Slot, tile: Option<Tile>) -> Vec<Instruction> {
+        let node = &self.nodes[id];
+        let lead = lead(node).zip(tile);
+        let tiled = lead.is_some_and(|(lead, _)| lead.accumulates);
+        let tile = lead.map(|(lead, tile)| (lead.axis, tile));
+        let per_tile = tile.map_or(0, |(_, tile)| tile.rows * node.size() / node.dims[0]);
+
+        let mut out = Layout::contiguous(node.out_dims());
+        match node.op {
+            Op::Reduce(_) => out.strides[1] = 0,
+            Op::Contract => out.strides[3] = 0,
+            _ => {}
+        }
+        let mut operands = vec![(self.slots[id], out)];
+        operands.extend(node.args.iter().take(OPERANDS - 1).map(|view| self.operand(view)));
+        if scratch.per_group > 0 {
+            let state = if tiled { FOLD_STATE as isize } else { 0 };
+            operands.resize(OPERANDS, (Slot::default(), Layout { offset: 0, strides: [0; RANK] }));
+            operands[SCRATCH] = (scratch, Layout { offset: 0, strides: [0, 0, state, 0] });
+        }
+        let nest = self.nest(node.dims, &operands, tile);
+        vec![match &node.op {
+            &Op::Input { start } => nest.flat(Kernel::Input { start, per_tile }),
+            &Op::Draw { law, key } => nest.flat(Kernel::Draw { law, key, per_tile }),
+            &Op::Map(function) => nest.elementwise(Kernel::Map(function)),
+            Op::Foreign(function) => nest.elementwise(Kernel::Foreign(function.clone())),
+            &Op::Reduce(fold) => nest.along_middle(Kernel::Reduce { fold, tiled }),
+            &Op::Scan(fold) => nest.along_middle(Kernel::Scan(fold)),
+            &Op::Gather { from } => {
+                let uniform = matches!(self.nodes[node.args[1].node].op, Op::Const(_));
+                let kernel = Kernel::Gather { from, uniform };
+                if nest.axes[2].len > 1 || nest.axes[1].strides[1] != 0 {
+                    nest.along_middle(kernel)
+                } else {
+                    // Rows picked from one source: the picks make the inner loop.
+                    let [groups, mut picks, source, columns, _] = nest.axes;
+                    picks.strides[1] = source.strides[1];
+                    nest.instruction(kernel, picks, &[groups, columns])
+                }
+            }
+            &Op::Scatter { to, add } => nest.along_middle(Kernel::Scatter { to, add }),
+            Op::Shuffle => nest.along_middle(Kernel::Shuffle),
+            Op::Sort => nest.along_middle(Kernel::Sort(self.network(id))),
+            Op::ArgSort => nest.along_middle(Kernel::ArgSort(self.network(id))),
+            Op::Solve | Op::Eigenvalues => {
+                let mut strides = [1; OPERANDS];
+                for (slot, view) in node.args.iter().enumerate() {
+                    strides[slot + 1] =
+                        view.layout.flat_stride(node.arg_dims(slot), 1).unwrap_or(0);
+                }
+                let solve =
+                    matches!(node.op, Op::Solve).then_some(Kernel::Solve { columns: node.dims[2] });
+                let inner = Axis { len: node.dims[1], strides };
+                nest.instruction(solve.unwrap_or(Kernel::Eigenvalues), inner, &nest.axes[..2])
+            }
+            Op::Contract => return contract(node, nest, tiled),
+            Op::Assemble(pieces) => {
+                let copy = |(&(dims, to), view)| {
+                    let nest = self.nest(dims, &[(self.slots[id], to), self.operand(view)], tile);
+                    nest.elementwise(Kernel::Map(Function::Copy))
+                };
+                return pieces.iter().zip(&node.args).map(copy).collect();
+            }
+            Op::Const(_) | Op::State | Op::Branch | Op::Iterate { .. } => return Vec::new(),
+        }]
+    }
+}
+
+/// Covers a product with blocks, and makes one instruction for each shape of block.
+fn contract(node: &Node, nest: Nest, tiled: bool) -> Vec<Instruction> {
+    let [groups, batch, rows, columns, inner] = nest.axes;
+    let [left, right] = [node.args[0], node.args[1]];
+    let [a, m, n, k] = left.layout.strides;
+    let transposed = View { layout: Layout { strides: [a, n, m, k], ..left.layout }, ..left };
+    let symmetric = tiled && rows.len == columns.len && right == transposed;
+    let steps = |axis: Axis| [axis.strides[0], axis.strides[1], axis.strides[2]];
+    let mut instructions: Vec<Instruction> = Vec::new();
+    let mut column = 0;
+    while column < columns.len {
+        let width = (columns.len - column).min(2);
+        let mut row = if symmetric { column } else { 0 };
+        while row < rows.len {
+            let height = (rows.len - row).min(Block::MOST_ROWS[width - 1]);
+            let block = Block {
+                rows: height,
+                columns: width,
+                row_steps: steps(rows),
+                column_steps: steps(columns),
+                mirrored: symmetric,
+            };
+            let (mut nest, mut outer) = (nest, [groups, batch]);
+            let shift = |operand: usize, row: usize, column: usize| {
+                row as isize * rows.strides[operand] + column as isize * columns.strides[operand]
+            };
+            nest.starts[3] = nest.starts[0] + shift(0, column, row);
+            outer[0].strides[3] = groups.strides[0];
+            (0..3).for_each(|operand| nest.starts[operand] += shift(operand, row, column));
+            let next = nest.instruction(Kernel::Contract { block, tiled }, inner, &outer);
+            let same = |old: &&mut Instruction| matches!(old.kernel, Kernel::Contract { block: old, .. } if old == block);
+            match instructions.iter_mut().find(same) {
+                Some(old) => old.jobs.extend(next.jobs),
+                None => instructions.push(next),
+            }
+            row += height;
+        }
+        column += width;
+    }
+    instructions
+}

@@ -1,0 +1,171 @@
+//! Functions of one element of each argument. Comparisons give 0 or 1.
+
+use super::{Context, Instruction, for_each_job};
+use crate::math::{elementary::*, special::ndtr};
+use crate::simd::*;
+
+macro_rules! functions {
+    ($s:ident; $($name:ident($($argument:ident),+) => $value:expr,)*) => {
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Deserialize)]
+        pub enum Function {
+            $($name,)*
+        }
+
+        impl Function {
+            pub const ALL: &[Self] = &[$(Self::$name),*];
+
+            pub fn arguments(self) -> usize {
+                match self {
+                    $(Self::$name => [$(stringify!($argument)),+].len(),)*
+                }
+            }
+
+            pub(super) fn run<S: Simd>(self, $s: S, instruction: &Instruction, context: &Context) {
+                match self {
+                    $(Self::$name => for_each_job!($s, instruction, context, |_, job| {
+                        let out = job.strip(0);
+                        let mut operand = 0;
+                        $(operand += 1; let $argument = job.strip(operand);)+
+                        for row in 0..job.len {
+                            $(let $argument = $argument.get($s, row);)+
+                            out.set(row, $value);
+                        }
+                    }),)*
+                }
+            }
+        }
+    };
+}
+
+functions! { s;
+    Copy(x) => x,
+    Add(x, y) => x + y,
+    Subtract(x, y) => x - y,
+    Multiply(x, y) => x * y,
+    Divide(x, y) => x / y,
+    // Pairs that the compiler fuses. Each step is rounded, as it would be alone.
+    MultiplyAdd(x, y, z) => x * y + z,
+    MultiplySubtract(x, y, z) => x * y - z,
+    SubtractProduct(x, y, z) => z - x * y,
+    AddMultiply(x, y, z) => (x + y) * z,
+    SubtractMultiply(x, y, z) => (x - y) * z,
+    AddAdd(x, y, z) => x + y + z,
+    SubtractAdd(x, y, z) => x - y + z,
+    FloorDivide(x, y) => floor_division(x, y).0,
+    Remainder(x, y) => floor_division(x, y).1,
+    Fmod(x, y) => fmod(x, y),
+    Negative(x) => -x,
+    Absolute(x) => x.abs(),
+    Copysign(x, y) => x.copysign(y),
+    Minimum(x, y) => minimum(x, y),
+    Maximum(x, y) => maximum(x, y),
+    Floor(x) => x.floor(),
+    Ceil(x) => x.ceil(),
+    Trunc(x) => x.trunc(),
+    Rint(x) => x.round_ties_even(),
+    Equal(x, y) => masked(x.simd_eq(y), 1.0),
+    NotEqual(x, y) => masked(x.simd_ne(y), 1.0),
+    Less(x, y) => masked(x.simd_lt(y), 1.0),
+    LessEqual(x, y) => masked(x.simd_le(y), 1.0),
+    Select(guard, yes, no) => choose(truthy(guard), yes, no),
+    Sqrt(x) => x.sqrt(),
+    Exp(x) => exp(x),
+    Expm1(x) => expm1(x),
+    Expit(x) => expit(x),
+    Log(x) => log(x),
+    Log1p(x) => log1p(x),
+    Power(x, y) => pow(x, y),
+    Sin(x) => sin(x),
+    Cos(x) => cos(x),
+    Tanh(x) => tanh(x),
+    Ndtr(x) => ndtr(x),
+    Log2(x) => scalar(x, libm::log2),
+    Log10(x) => scalar(x, libm::log10),
+    Cbrt(x) => scalar(x, libm::cbrt),
+    Tan(x) => scalar(x, libm::tan),
+    Arcsin(x) => scalar(x, libm::asin),
+    Arccos(x) => scalar(x, libm::acos),
+    Arctan(x) => scalar(x, libm::atan),
+    Sinh(x) => scalar(x, libm::sinh),
+    Cosh(x) => scalar(x, libm::cosh),
+    Arcsinh(x) => scalar(x, libm::asinh),
+    Arccosh(x) => scalar(x, libm::acosh),
+    Arctanh(x) => scalar(x, libm::atanh),
+    Arctan2(y, x) => by_lane(s, |lane| libm::atan2(y[lane], x[lane])),
+    Hypot(x, y) => by_lane(s, |lane| libm::hypot(x[lane], y[lane])),
+}
+
+#[inline(always)]
+fn scalar<S: Simd>(x: Floats<S>, function: fn(f64) -> f64) -> Floats<S> {
+    by_lane(x.simd, |lane| function(x[lane]))
+}
+
+/// NaN if either is.
+#[inline(always)]
+pub(super) fn minimum<S: Simd>(x: Floats<S>, y: Floats<S>) -> Floats<S> {
+    choose(y.simd_ne(y) | y.simd_lt(x), y, x)
+}
+
+#[inline(always)]
+pub(super) fn maximum<S: Simd>(x: Floats<S>, y: Floats<S>) -> Floats<S> {
+    choose(y.simd_ne(y) | y.simd_gt(x), y, x)
+}
+
+/// The exact remainder with the sign of `x`.
+#[inline(always)]
+fn fmod<S: Simd>(x: Floats<S>, y: Floats<S>) -> Floats<S> {
+    let quotient = (x.abs() / y.abs()).floor();
+    let rest = fma(-quotient, y.abs(), x.abs());
+    // The remainder is right unless the quotient was rounded up or is too large to be whole.
+    let valid = rest.simd_ge(0.0) & rest.simd_lt(y.abs());
+    patched(rest.copysign(x), valid, move |lane| libm::fmod(x[lane], y[lane]))
+}
+
+/// Python's `divmod`, except that a zero divisor gives what NumPy gives.
+#[inline(always)]
+fn floor_division<S: Simd>(x: Floats<S>, y: Floats<S>) -> (Floats<S>, Floats<S>) {
+    let rest = fmod(x, y);
+    let opposite = rest.simd_ne(0.0) & (rest.simd_lt(0.0) ^ y.simd_lt(0.0));
+    let quotient = ((x - rest) / y - masked(opposite, 1.0)).round_ties_even();
+    (choose(y.simd_eq(0.0), x / y, quotient), choose(opposite, rest + y, rest).copysign(y))
+}
+
+/// A scalar function that the host supplies, such as one of SciPy's special functions.
+pub trait Foreign: Send + Sync {
+    fn arguments(&self) -> usize;
+    /// Each argument is as long as `out`.
+    fn call(&self, arguments: &[Vec<f64>], out: &mut [f64]);
+}
+
+pub(super) fn foreign(function: &dyn Foreign, instruction: &Instruction, context: &Context) {
+    let count = function.arguments();
+    instruction.each_job(context, |_, job| {
+        // Such functions are slow, and their arguments are often a few counts: ask once for each.
+        let mut distinct = vec![Vec::with_capacity(job.len * LANES); count];
+        let mut recent = [usize::MAX; 256];
+        let mut sources = Vec::with_capacity(job.len * LANES);
+        for element in 0..job.len * LANES {
+            let value =
+                |slot: usize| job.strip(slot + 1).clamped(element / LANES, element % LANES).get();
+            let hash = (0..count).fold(0u64, |hash, slot| {
+                (hash.rotate_left(32) ^ value(slot).to_bits()).wrapping_mul(0x9e3779b97f4a7c15)
+            });
+            let seen = &mut recent[(hash >> 56) as usize];
+            let same = |slot: usize| {
+                distinct[slot]
+                    .get(*seen)
+                    .is_some_and(|old: &f64| old.to_bits() == value(slot).to_bits())
+            };
+            if !(0..count).all(same) {
+                *seen = distinct[0].len();
+                (0..count).for_each(|slot| distinct[slot].push(value(slot)));
+            }
+            sources.push(*seen);
+        }
+        let mut results = vec![0.0; distinct[0].len()];
+        function.call(&distinct, &mut results);
+        for (row, sources) in sources.chunks(LANES).enumerate() {
+            job.strip(0).at(row).set(Row(std::array::from_fn(|lane| results[sources[lane]])));
+        }
+    });
+}

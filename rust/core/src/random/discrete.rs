@@ -1,0 +1,333 @@
+//! Distributions on the integers. Counts are exact up to 2^52.
+//!
+//! Small means are sampled by inversion and large ones by rejection, where a candidate that the
+//! squeeze leaves undecided is tested against the exact log mass.
+
+use super::ziggurat::{EXPONENTIAL, Ziggurat};
+use super::{MAX_PARAMETERS, Sampler, Stream};
+use crate::math::elementary::{exp, exp_in_range, log, log1p};
+use crate::math::special::poisson_log_mass;
+use crate::simd::*;
+
+/// The largest count or range that a sampler takes.
+pub const MAX_COUNT: f64 = (1u64 << 52) as f64;
+
+/// Below this mean, summing masses costs less than the logarithms of rejection.
+const INVERT_BELOW: f64 = 40.0;
+/// The mass beyond this count is under 2^-53 for such a mean, so only rounding can get there.
+const INVERT_UP_TO: usize = 112;
+static RECIPROCALS: [f64; INVERT_UP_TO] = {
+    let (mut table, mut k) = ([0.0; INVERT_UP_TO], 0);
+    while k < INVERT_UP_TO {
+        table[k] = 1.0 / (k + 1) as f64;
+        k += 1;
+    }
+    table
+};
+
+#[inline(always)]
+fn between<S: Simd>(value: Floats<S>, low: f64, high: f64) -> Mask<S> {
+    value.simd_ge(low) & value.simd_le(high)
+}
+
+/// Whole numbers from `low` up to but not including `high`.
+#[derive(Clone, Copy)]
+pub struct Integers<S: Simd> {
+    low: Floats<S>,
+    range: Floats<S>,
+}
+
+impl<S: Simd> Sampler<S> for Integers<S> {
+    const PARAMETERS: usize = 2;
+
+    #[inline(always)]
+    fn new([low, high, _]: [Floats<S>; MAX_PARAMETERS]) -> Self {
+        let range = high - low;
+        Self { low, range: choose(between(range, 1.0, MAX_COUNT), range, f64::NAN) }
+    }
+
+    /// Lemire's (2019) method, with the 104-bit product split by a fused multiply-add.
+    #[inline(always)]
+    fn sample(&self, stream: &mut Stream<S>) -> Floats<S> {
+        let range = self.range;
+        self.low
+            + stream.until_accepted(inlined!(|stream: &mut Stream<S>| {
+                let u = stream.uniform();
+                let whole = (u * range).floor();
+                let fraction = fma(u, range, -whole);
+                let quick = !fraction.simd_lt(range / MAX_COUNT);
+                if quick.all_true() {
+                    return (whole, quick);
+                }
+                let rounded_up = masked(fraction.simd_lt(0.0), 1.0);
+                let biased = by_lane(u.simd, |lane| libm::fmod(MAX_COUNT, range[lane]) / MAX_COUNT);
+                (whole - rounded_up, !(fraction + rounded_up).simd_lt(biased))
+            }))
+    }
+}
+
+/// Binomial(1, p), with the same draws as [`Binomial`] gives for it.
+#[derive(Clone, Copy)]
+pub struct Bernoulli<S: Simd> {
+    p: Floats<S>,
+    valid: Mask<S>,
+}
+
+impl<S: Simd> Sampler<S> for Bernoulli<S> {
+    const PARAMETERS: usize = 1;
+
+    #[inline(always)]
+    fn new([p, ..]: [Floats<S>; MAX_PARAMETERS]) -> Self {
+        Self { p, valid: between(p, 0.0, 1.0) }
+    }
+
+    #[inline(always)]
+    fn sample(&self, stream: &mut Stream<S>) -> Floats<S> {
+        choose(self.valid, masked(stream.uniform().simd_lt(self.p), 1.0), f64::NAN)
+    }
+}
+
+/// The number of trials up to the first success.
+#[derive(Clone, Copy)]
+pub struct Geometric<S: Simd> {
+    scale: Floats<S>,
+    table: &'static Ziggurat,
+}
+
+impl<S: Simd> Sampler<S> for Geometric<S> {
+    const PARAMETERS: usize = 1;
+
+    #[inline(always)]
+    fn new([p, ..]: [Floats<S>; MAX_PARAMETERS]) -> Self {
+        let p = choose(between(p, f64::MIN_POSITIVE, 1.0), p, f64::NAN);
+        Self { scale: -log1p(-p).recip(), table: &EXPONENTIAL }
+    }
+
+    #[inline(always)]
+    fn sample(&self, stream: &mut Stream<S>) -> Floats<S> {
+        (stream.unsigned(self.table) * self.scale).floor() + 1.0
+    }
+}
+
+/// How many of the running sums of the masses lie at or below `u`. `ratio(k, 1/(k + 1))` is the
+/// mass at k + 1 over that at k.
+#[inline(always)]
+fn invert<S: Simd>(
+    u: Floats<S>,
+    at_zero: Floats<S>,
+    ratio: impl Fn(f64, f64) -> Floats<S>,
+) -> Floats<S> {
+    let (mut left, mut mass, mut count) = (u, at_zero, splat(u.simd, 0.0));
+    for (block, reciprocals) in RECIPROCALS.chunks_exact(4).enumerate() {
+        for (step, &reciprocal) in reciprocals.iter().enumerate() {
+            left -= mass;
+            count += masked(left.simd_ge(0.0), 1.0);
+            mass *= ratio((block * 4 + step) as f64, reciprocal);
+        }
+        if left.simd_ge(0.0).all_false() {
+            break;
+        }
+    }
+    count
+}
+
+/// The hat of Hörmann's (1993) transformed rejection, shared by the Poisson and the binomial.
+struct Hat<S: Simd> {
+    a: Floats<S>,
+    b: Floats<S>,
+    centre: Floats<S>,
+    /// Below this height, a central candidate is accepted at once.
+    squeeze: Floats<S>,
+    scale: Floats<S>,
+    largest: Floats<S>,
+}
+
+impl<S: Simd> Hat<S> {
+    #[inline(always)]
+    fn attempt(
+        &self,
+        stream: &mut Stream<S>,
+        log_mass: impl Fn(Floats<S>) -> Floats<S>,
+    ) -> (Floats<S>, Mask<S>) {
+        let (u, v) = (stream.open_uniform() - 0.5, stream.open_uniform());
+        let edge = -u.abs() + 0.5;
+        let whole = self.centre.floor();
+        let k = whole + fma(self.a * 2.0 / edge + self.b, u, self.centre - whole).floor();
+        let inside = k.simd_ge(0.0) & k.simd_le(self.largest);
+        let quick = edge.simd_ge(0.07) & v.simd_le(self.squeeze);
+        if quick.all_true() {
+            return (k, inside);
+        }
+        let height = log(v * self.scale / (self.a / (edge * edge) + self.b));
+        (k, inside & (quick | height.simd_le(log_mass(masked(inside, k)))))
+    }
+}
+
+#[derive(Clone, Copy)]
+pub struct Poisson<S: Simd> {
+    mean: Floats<S>,
+    large: Mask<S>,
+    at_zero: Floats<S>,
+}
+
+impl<S: Simd> Sampler<S> for Poisson<S> {
+    const PARAMETERS: usize = 1;
+
+    #[inline(always)]
+    fn new([mean, ..]: [Floats<S>; MAX_PARAMETERS]) -> Self {
+        let mean = choose(between(mean, 0.0, MAX_COUNT), mean, f64::NAN);
+        let large = mean.simd_ge(INVERT_BELOW);
+        Self { mean, large, at_zero: exp_in_range(masked(!large, -mean), None) }
+    }
+
+    #[inline(always)]
+    fn sample(&self, stream: &mut Stream<S>) -> Floats<S> {
+        let Self { mean, large, at_zero } = *self;
+        let ratio = inlined!(|_, reciprocal: f64| mean * reciprocal);
+        let small = invert(stream.uniform(), at_zero, ratio) + mean * 0.0;
+        if large.all_false() {
+            return small;
+        }
+        let mean = choose(large, mean, INVERT_BELOW);
+        let b = fma(mean.sqrt(), 2.53, 0.931);
+        let hat = Hat {
+            a: fma(b, 0.02483, -0.059),
+            b,
+            centre: mean + 0.43,
+            squeeze: fma((b - 2.0).recip(), -3.6224, 0.9277),
+            scale: fma((b - 3.4).recip(), 1.1328, 1.1239),
+            largest: splat(b.simd, 2.0 * MAX_COUNT),
+        };
+        let log_mass = inlined!(|k| poisson_log_mass(k, mean));
+        stream.retry(small, !large, inlined!(|side: &mut Stream<S>| hat.attempt(side, log_mass)))
+    }
+}
+
+#[derive(Clone, Copy)]
+pub struct Binomial<S: Simd> {
+    trials: Floats<S>,
+    p: Floats<S>,
+    /// The smaller of p and 1 − p; the rarer outcome is the one counted.
+    rare: Floats<S>,
+    large: Mask<S>,
+    at_zero: Floats<S>,
+    odds: Floats<S>,
+}
+
+impl<S: Simd> Sampler<S> for Binomial<S> {
+    const PARAMETERS: usize = 2;
+
+    #[inline(always)]
+    fn new([trials, p, _]: [Floats<S>; MAX_PARAMETERS]) -> Self {
+        let valid = between(trials, 0.0, MAX_COUNT) & between(p, 0.0, 1.0);
+        let trials = choose(valid, trials, f64::NAN);
+        let rare = masked(valid, choose(p.simd_gt(0.5), -p + 1.0, p));
+        let large = (trials * rare).simd_ge(INVERT_BELOW);
+        let at_zero = exp_in_range(masked(!large, trials * log1p(-rare)), None);
+        Self { trials, p, rare, large, at_zero, odds: rare / (-rare + 1.0) }
+    }
+
+    #[inline(always)]
+    fn sample(&self, stream: &mut Stream<S>) -> Floats<S> {
+        let Self { trials, p, rare, large, at_zero, odds } = *self;
+        let u = stream.uniform();
+        let ratio = inlined!(|k: f64, reciprocal: f64| (trials - k) * (odds * reciprocal));
+        let mut count = invert(u, at_zero, ratio);
+        count = choose(count.simd_le(trials), count, trials);
+        if large.any_true() {
+            let (trials, rare) = (choose(large, trials, 100.0), choose(large, rare, 0.5));
+            let (mean, others) = (trials * rare, trials * (-rare + 1.0));
+            let spread = (others * rare).sqrt();
+            let b = fma(spread, 2.53, 1.15);
+            let hat = Hat {
+                a: fma(b, 0.0248, fma(rare, 0.01, -0.0873)),
+                b,
+                centre: mean + 0.5,
+                squeeze: fma(b.recip(), -4.2, 0.92),
+                scale: fma(b.recip(), 5.1, 2.83) * spread,
+                largest: trials,
+            };
+            // Up to a constant, the binomial mass is a product of two Poisson masses.
+            let log_mass =
+                inlined!(|k| poisson_log_mass(k, mean) + poisson_log_mass(trials - k, others));
+            let at_mode = log_mass(((trials + 1.0) * rare).floor());
+            let relative = inlined!(|k| log_mass(k) - at_mode);
+            let attempt = inlined!(|side: &mut Stream<S>| hat.attempt(side, relative));
+            count = stream.retry(count, !large, attempt);
+        }
+        let successes = choose(p.simd_gt(0.5), trials - count, count);
+        choose(trials.simd_eq(1.0), masked(u.simd_lt(p), 1.0), successes)
+    }
+}
+
+/// The good items in a sample without replacement, by Stadlober's (1990) ratio of uniforms.
+#[derive(Clone, Copy)]
+pub struct Hypergeometric<S: Simd> {
+    /// The two-by-two table's cells when the count is zero; they move by +k, −k, −k and +k.
+    cells: [Floats<S>; 4],
+    /// The cells' expected values.
+    means: [Floats<S>; 4],
+    /// The count, where only one is possible; NaN for invalid parameters.
+    forced: Floats<S>,
+    free: Mask<S>,
+    width: Floats<S>,
+    at_mode: Floats<S>,
+}
+
+impl<S: Simd> Hypergeometric<S> {
+    const SIGNS: [f64; 4] = [1.0, -1.0, -1.0, 1.0];
+
+    /// Up to a constant, and whether the count is possible at all.
+    #[inline(always)]
+    fn log_mass(&self, k: Floats<S>) -> (Floats<S>, Mask<S>) {
+        let (mut total, mut possible) = (splat(k.simd, 0.0), Mask::splat(k.simd, true));
+        for (cell, sign) in Self::SIGNS.into_iter().enumerate() {
+            let count = fma(k, sign, self.cells[cell]);
+            possible &= count.simd_ge(0.0);
+            total += poisson_log_mass(masked(possible, count), self.means[cell]);
+        }
+        (total, possible)
+    }
+}
+
+impl<S: Simd> Sampler<S> for Hypergeometric<S> {
+    const PARAMETERS: usize = 3;
+
+    #[inline(always)]
+    fn new([good, bad, sample]: [Floats<S>; MAX_PARAMETERS]) -> Self {
+        let zero = splat(good.simd, 0.0);
+        let least = good.min(bad).min(sample).min(good + bad - sample);
+        let valid = between(good + bad + sample, 0.0, MAX_COUNT) & least.simd_ge(0.0);
+        let free = valid & least.simd_gt(0.0);
+        let forced = choose(valid, good.min(sample), f64::NAN);
+        let (good, bad) = (choose(free, good, 1.0), choose(free, bad, 1.0));
+        let sample = choose(free, sample, 1.0);
+        let total = good + bad;
+        let (taken, left) = (sample / total, (total - sample) / total);
+        let means = [good * taken, good * left, bad * taken, bad * left];
+        let variance = means[0] * means[3] / (total - 1.0);
+        // 2√(2/e) and 3 − 2√(3/e).
+        let width = fma((variance + 0.5).sqrt(), 1.7155277699214135, 0.8989161620588988);
+        let cells = [zero, good, sample, bad - sample];
+        let mut sampler = Self { cells, means, forced, free, width, at_mode: zero };
+        sampler.at_mode =
+            sampler.log_mass(((sample + 1.0) * (good + 1.0) / (total + 2.0)).floor()).0;
+        sampler
+    }
+
+    #[inline(always)]
+    fn sample(&self, stream: &mut Stream<S>) -> Floats<S> {
+        // Moves the stream on, so that the next variate has another side stream.
+        stream.word();
+        stream.retry(
+            self.forced,
+            !self.free,
+            inlined!(|side: &mut Stream<S>| {
+                let (u, v) = (side.open_uniform(), side.open_uniform() - 0.5);
+                let k = (self.means[0] + 0.5 + self.width * v / u).floor();
+                let (log_mass, possible) = self.log_mass(k);
+                (k, possible & (u * u).simd_le(exp(log_mass - self.at_mode)))
+            }),
+        )
+    }
+}

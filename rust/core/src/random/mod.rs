@@ -1,0 +1,144 @@
+//! Keyed random streams and the samplers that read them.
+//!
+//! Every variate takes a fixed number of words from its stream, and a rejected candidate is
+//! retried on a side stream. So element `i` of a draw depends on neither the draw's length nor the
+//! neighbouring lanes.
+
+mod continuous;
+mod discrete;
+mod gamma;
+mod law;
+mod stream;
+mod ziggurat;
+
+pub use law::{Law, MAX_PARAMETERS};
+pub use stream::{CHUNK, Key, Stream};
+
+use crate::memory::{Strip, shared};
+use crate::simd::*;
+use crate::{Result, require};
+
+/// Changes whenever a seed would give other draws.
+pub const STREAM_VERSION: u32 = 1;
+
+/// A distribution, ready to draw from: its parameters and whatever follows from them.
+///
+/// Invalid parameters give NaN, and never an endless loop.
+pub trait Sampler<S: Simd>: Copy {
+    const PARAMETERS: usize;
+    fn new(parameters: [Floats<S>; MAX_PARAMETERS]) -> Self;
+    fn sample(&self, stream: &mut Stream<S>) -> Floats<S>;
+}
+
+/// Work that is written once for any sampler; [`Law::apply`] supplies the sampler.
+pub trait WithSampler<S: Simd> {
+    fn call<D: Sampler<S>>(self);
+}
+
+/// Fills `len` rows from a stream. The parameters are read again for each row only if they vary.
+#[inline(always)]
+pub fn fill<S: Simd, D: Sampler<S>>(
+    s: S,
+    stream: &mut Stream<S>,
+    parameters: [Strip; MAX_PARAMETERS],
+    varying: bool,
+    out: Strip,
+    len: usize,
+) {
+    let sampler_at = inlined!(|row: usize| {
+        let mut values = [splat(s, 0.0); MAX_PARAMETERS];
+        for slot in 0..D::PARAMETERS {
+            values[slot] = parameters[slot].get(s, row);
+        }
+        D::new(values)
+    });
+    if varying {
+        for row in 0..len {
+            out.set(row, sampler_at(row).sample(stream));
+        }
+    } else {
+        let sampler = sampler_at(0);
+        for row in 0..len {
+            out.set(row, sampler.sample(stream));
+        }
+    }
+}
+
+/// One replication's draw, as the engine would make it. The lanes hold its chunks.
+///
+/// A parameter has one value, or one for each element.
+pub fn draw_one(
+    isa: Isa,
+    law: Law,
+    key: Key,
+    replication: u64,
+    parameters: &[&[f64]],
+    out: &mut [f64],
+) -> Result<()> {
+    require!(
+        parameters.len() == law.parameters()
+            && parameters.iter().all(|values| values.len() == 1 || values.len() == out.len()),
+        "{law:?} needs {} parameters, each of length 1 or {}",
+        law.parameters(),
+        out.len()
+    );
+    if !out.is_empty() {
+        law.check(parameters)?;
+    }
+    dispatch!(isa, s => law.apply(OneDraw { s, key, replication, parameters, out }));
+    Ok(())
+}
+
+struct OneDraw<'a, S> {
+    s: S,
+    key: Key,
+    replication: u64,
+    parameters: &'a [&'a [f64]],
+    out: &'a mut [f64],
+}
+
+impl<S: Simd> WithSampler<S> for OneDraw<'_, S> {
+    fn call<D: Sampler<S>>(self) {
+        const TILE: usize = 16;
+        let Self { s, key, replication, parameters, out } = self;
+        let varying = parameters.iter().any(|values| values.len() > 1);
+        let mut rows = [Row::default(); TILE * (MAX_PARAMETERS + 1)];
+        let memory = shared(&mut rows);
+        let strips: [_; MAX_PARAMETERS + 1] =
+            std::array::from_fn(|slot| Strip::new(memory, (slot * TILE) as isize, 1, TILE));
+        let [drawn, given @ ..] = strips;
+        vectorized!(s, {
+            for (batch, out) in out.chunks_mut(CHUNK * LANES).enumerate() {
+                // Spare lanes repeat the last chunk, so they add no rejections of their own.
+                let last = (out.len() - 1) / CHUNK;
+                let chunk = |lane: usize| batch * LANES + lane.min(last);
+                let chunks = Words::from_fn(s, |lane| chunk(lane) as u64);
+                let mut stream = Stream::new(key, Words::splat(s, replication), chunks);
+                for start in (0..out.len().min(CHUNK)).step_by(TILE) {
+                    let len = TILE.min(out.len() - start);
+                    for (values, strip) in parameters.iter().zip(given) {
+                        for row in 0..if varying { len } else { 1 } {
+                            let at =
+                                |lane| (chunk(lane) * CHUNK + start + row).min(values.len() - 1);
+                            strip.at(row).set(Row(std::array::from_fn(|lane| values[at(lane)])));
+                        }
+                    }
+                    fill::<S, D>(s, &mut stream, given, varying, drawn, len);
+                    for (lane, chunk) in out.chunks_mut(CHUNK).enumerate() {
+                        for (row, value) in chunk.iter_mut().skip(start).take(len).enumerate() {
+                            *value = drawn.clamped(row, lane).get();
+                        }
+                    }
+                }
+            }
+        })
+    }
+}
+
+/// One step of the inside-out Fisher-Yates shuffle: `new` takes a picked place, whose holder moves
+/// to the end.
+#[inline(always)]
+pub fn shuffle_step<T: Copy>(end: &std::cell::Cell<T>, picked: &std::cell::Cell<T>, new: T) {
+    end.set(picked.get());
+    picked.set(new);
+}

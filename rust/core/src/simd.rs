@@ -1,0 +1,210 @@
+//! Eight lanes of `f64` on every instruction set, with the same bits on each.
+//!
+//! Only operations that IEEE 754 defines exactly are used, so a wider or narrower machine changes
+//! the speed and nothing else.
+
+use crate::{Error, Result};
+pub use fearless_simd::prelude::*;
+use fearless_simd::{Level, f64x8, mask64x8, u64x8};
+
+pub const LANES: usize = 8;
+
+/// The environment variable that caps the instruction set.
+pub const ISA_VARIABLE: &str = "ESTIMAND_SIMD";
+
+pub type Floats<S> = f64x8<S>;
+pub type Words<S> = u64x8<S>;
+pub type Mask<S> = mask64x8<S>;
+
+/// One array element in memory, for each of eight replications.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+#[repr(C, align(64))]
+pub struct Row(pub [f64; LANES]);
+
+impl Row {
+    pub const fn splat(value: f64) -> Self {
+        Self([value; LANES])
+    }
+
+    #[inline(always)]
+    pub fn load<S: Simd>(self, s: S) -> Floats<S> {
+        Floats::simd_from(s, self.0)
+    }
+}
+
+impl<S: Simd> From<Floats<S>> for Row {
+    #[inline(always)]
+    fn from(values: Floats<S>) -> Self {
+        Self(values.to_array())
+    }
+}
+
+/// An instruction set that this processor supports.
+#[derive(Clone, Copy, Debug)]
+pub enum Isa {
+    #[cfg(target_arch = "x86_64")]
+    Avx512(fearless_simd::Avx512),
+    #[cfg(target_arch = "x86_64")]
+    Avx2(fearless_simd::Avx2),
+    #[cfg(target_arch = "aarch64")]
+    Neon(fearless_simd::Neon),
+    Portable(fearless_simd::Fallback),
+}
+
+impl Isa {
+    /// Every supported instruction set, widest first.
+    pub fn supported() -> Vec<Self> {
+        let level = Level::new();
+        let found = [
+            #[cfg(target_arch = "x86_64")]
+            level.as_avx512().map(Self::Avx512),
+            #[cfg(target_arch = "x86_64")]
+            level.as_avx2().map(Self::Avx2),
+            #[cfg(target_arch = "aarch64")]
+            level.as_neon().map(Self::Neon),
+            Some(Self::Portable(fearless_simd::Fallback::new())),
+        ];
+        found.into_iter().flatten().collect()
+    }
+
+    /// The widest instruction set, or the one that [`ISA_VARIABLE`] names.
+    pub fn chosen() -> Result<Self> {
+        let supported = Self::supported();
+        let wanted = std::env::var(ISA_VARIABLE).unwrap_or_default();
+        let fits = |isa: &&Self| wanted.is_empty() || isa.name().eq_ignore_ascii_case(&wanted);
+        supported.iter().find(fits).copied().ok_or_else(|| {
+            let names: Vec<_> = supported.iter().map(|isa| isa.name()).collect();
+            let names = names.join(", ");
+            Error::Invalid(format!("{ISA_VARIABLE} is {wanted:?}, but this processor has {names}"))
+        })
+    }
+
+    pub fn name(self) -> &'static str {
+        match self {
+            #[cfg(target_arch = "x86_64")]
+            Self::Avx512(_) => "avx512",
+            #[cfg(target_arch = "x86_64")]
+            Self::Avx2(_) => "avx2",
+            #[cfg(target_arch = "aarch64")]
+            Self::Neon(_) => "neon",
+            Self::Portable(_) => "portable",
+        }
+    }
+}
+
+/// Evaluates the expression with `$s` bound to the token of an [`Isa`].
+macro_rules! dispatch {
+    ($isa:expr, $s:ident => $body:expr) => {
+        match $isa {
+            #[cfg(target_arch = "x86_64")]
+            $crate::simd::Isa::Avx512($s) => $body,
+            #[cfg(target_arch = "x86_64")]
+            $crate::simd::Isa::Avx2($s) => $body,
+            #[cfg(target_arch = "aarch64")]
+            $crate::simd::Isa::Neon($s) => $body,
+            $crate::simd::Isa::Portable($s) => $body,
+        }
+    };
+}
+pub(crate) use dispatch;
+
+/// Compiles a block as a function of its own, with the instructions of `$s` enabled.
+macro_rules! vectorized {
+    ($s:expr, $body:expr) => {
+        $s.vectorize(
+            #[inline(always)]
+            move || $body,
+        )
+    };
+}
+pub(crate) use vectorized;
+
+/// A closure that is always inlined: one that is not loses its caller's instruction set.
+macro_rules! inlined {
+    ($($closure:tt)+) => {
+        std::convert::identity(#[inline(always)] $($closure)+)
+    };
+}
+pub(crate) use inlined;
+
+#[inline(always)]
+pub fn splat<S: Simd>(s: S, value: f64) -> Floats<S> {
+    Floats::splat(s, value)
+}
+
+/// `a * b + c`, rounded once.
+#[inline(always)]
+pub fn fma<S: Simd>(
+    a: Floats<S>,
+    b: impl SimdInto<Floats<S>, S>,
+    c: impl SimdInto<Floats<S>, S>,
+) -> Floats<S> {
+    #[inline(never)]
+    fn by_lane(a: Row, b: Row, c: Row) -> Row {
+        Row(std::array::from_fn(|lane| a.0[lane].mul_add(b.0[lane], c.0[lane])))
+    }
+    let s = a.simd;
+    let (b, c) = (b.simd_into(s), c.simd_into(s));
+    // The library's emulation, inlined at every use, would multiply the size of the binary.
+    if matches!(s.level(), Level::Fallback(_)) {
+        by_lane(a.into(), b.into(), c.into()).load(s)
+    } else {
+        a.mul_add_precise(b, c)
+    }
+}
+
+/// `yes` where the mask holds, `no` elsewhere; either may be a plain number.
+#[inline(always)]
+pub fn choose<S: Simd>(
+    mask: Mask<S>,
+    yes: impl SimdInto<Floats<S>, S>,
+    no: impl SimdInto<Floats<S>, S>,
+) -> Floats<S> {
+    let s = mask.token();
+    mask.select(yes.simd_into(s), no.simd_into(s))
+}
+
+/// `value` where the mask holds, zero elsewhere.
+#[inline(always)]
+pub fn masked<S: Simd>(mask: Mask<S>, value: impl SimdInto<Floats<S>, S>) -> Floats<S> {
+    choose(mask, value, 0.0)
+}
+
+/// Python's truth of a number: NaN is true.
+#[inline(always)]
+pub fn truthy<S: Simd>(value: Floats<S>) -> Mask<S> {
+    value.simd_ne(0.0)
+}
+
+/// Adding this rounds a number below 2^51 to an integer, which is left in the low bits.
+pub const ROUNDER: f64 = 6_755_399_441_055_744.0;
+
+/// Applies a scalar function to each lane.
+#[inline(always)]
+pub fn by_lane<S: Simd>(s: S, value: impl FnMut(usize) -> f64) -> Floats<S> {
+    Row(std::array::from_fn(value)).load(s)
+}
+
+/// Keeps `fast` where it is `valid`, and computes the few other lanes one by one.
+#[inline(always)]
+pub fn patched<S: Simd>(fast: Floats<S>, valid: Mask<S>, slow: impl Fn(usize) -> f64) -> Floats<S> {
+    #[cold]
+    #[inline(never)]
+    fn patch(row: &mut Row, valid: u64, slow: impl Fn(usize) -> f64) {
+        for lane in (0..LANES).filter(|lane| valid >> lane & 1 == 0) {
+            row.0[lane] = slow(lane);
+        }
+    }
+    if valid.all_true() {
+        return fast;
+    }
+    let mut row = fast.into();
+    patch(&mut row, valid.to_bitmask(), slow);
+    row.load(fast.simd)
+}
+
+/// The entries of a table that the low bits of each word name. `N` is a power of two.
+#[inline(always)]
+pub fn lookup<S: Simd, const N: usize>(table: &[f64; N], words: Words<S>) -> Floats<S> {
+    by_lane(words.simd, inlined!(|lane| table[words[lane] as usize % N]))
+}
