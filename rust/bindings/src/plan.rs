@@ -33,7 +33,7 @@ fn operation(name: &str, detail: &Bound<'_, PyAny>) -> PyResult<Op> {
         }
         "Reduce" => Op::Reduce(named(detail.extract()?)?),
         "Scan" => Op::Scan(named(detail.extract()?)?),
-        "Contract" => Op::Contract,
+        "Contract" => Op::Contract { symmetric: detail.extract()? },
         "Assemble" => {
             let pieces: Vec<(Dims, isize, [isize; RANK])> = detail.extract()?;
             Op::Assemble(

@@ -90,7 +90,11 @@ pub enum Op {
     /// The running fold along `n`.
     Scan(Fold),
     /// `[batch, m, n, k]` to `[batch, m, n]`: the sum over `k` of the arguments' product.
-    Contract,
+    /// The first does not vary by `n`, nor the second by `m`, nor a third by either.
+    /// Of a `symmetric` result, only half may be computed.
+    Contract {
+        symmetric: bool,
+    },
     /// Each argument copied to its place; later ones overwrite earlier ones.
     Assemble(Vec<(Dims, Layout)>),
     /// (source `[a, from, b]`, index `[a, n, b]`). An index out of range reads some element.
@@ -137,7 +141,7 @@ impl Node {
         let [a, n, b, _] = self.dims;
         match self.op {
             Op::Reduce(_) => [a, 1, b, 1],
-            Op::Contract => [a, n, b, 1],
+            Op::Contract { .. } => [a, n, b, 1],
             Op::Scatter { to, .. } => [a, to, b, 1],
             Op::Solve => [a, n * b + n + 1, 1, 1],
             Op::Eigenvalues => [a, n, 1, 1],
@@ -172,7 +176,8 @@ impl Node {
             Op::Reduce(fold) => fold.arguments(),
             Op::Assemble(pieces) => pieces.len(),
             Op::Scan(_) | Op::Shuffle | Op::Sort | Op::ArgSort | Op::Eigenvalues => 1,
-            Op::Contract | Op::Gather { .. } | Op::Solve => 2,
+            Op::Contract { .. } => self.args.len().clamp(2, 3),
+            Op::Gather { .. } | Op::Solve => 2,
             Op::Scatter { .. } | Op::Branch | Op::Iterate { .. } => 3,
         };
         require!(self.args.len() == arguments, "a node needs {arguments} arguments");
@@ -188,8 +193,10 @@ impl Node {
             Op::Input { start } => *start <= MAX_LEN,
             Op::Map(_) | Op::Branch | Op::State => true,
             Op::Foreign(function) => function.arguments() == arguments,
-            Op::Contract => {
-                self.args[0].layout.strides[2] == 0 && self.args[1].layout.strides[1] == 0
+            Op::Contract { .. } => {
+                self.args[0].layout.strides[2] == 0
+                    && self.args[1].layout.strides[1] == 0
+                    && self.args.get(2).is_none_or(|weights| weights.layout.strides[1..3] == [0, 0])
             }
             Op::Draw { .. } => (0..arguments).all(|slot| flat(0, slot)),
             Op::Assemble(pieces) => pieces.iter().all(|(dims, to)| to.fits(*dims, self.size())),

@@ -205,6 +205,9 @@ pub fn patched<S: Simd>(fast: Floats<S>, valid: Mask<S>, slow: impl Fn(usize) ->
 
 /// The entries of a table that the low bits of each word name. `N` is a power of two.
 #[inline(always)]
-pub fn lookup<S: Simd, const N: usize>(table: &[f64; N], words: Words<S>) -> Floats<S> {
-    by_lane(words.simd, inlined!(|lane| table[words[lane] as usize % N]))
+pub fn lookup<S: Simd, const N: usize>(table: &[f64; N], words: &Words<S>) -> Floats<S> {
+    // SAFETY: a reference is valid for a read. Volatile, since the optimiser would otherwise move
+    // each lane from a vector register, which is slower than loading it.
+    let index = inlined!(|lane: usize| unsafe { std::ptr::read_volatile(&words.as_array()[lane]) });
+    by_lane(words.simd, inlined!(|lane: usize| table[index(lane) as usize % N]))
 }

@@ -7,10 +7,10 @@ use super::{Column, Plan, Step, check_rows};
 use crate::Result;
 use crate::graph::{Layout, Node, NodeId, Op, Output, View};
 use crate::kernels::{Function, Instruction, Kernel};
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
-/// A loop's tiles are sized so that the rows alive at once fit a first-level cache...
-const TILE_ROWS: usize = 448;
+/// A loop's tiles are sized so that the rows alive at once about fit a first-level cache...
+const TILE_ROWS: usize = 768;
 /// ...but hold this many elements at least, to pay for each instruction's start.
 const SMALLEST_TILE: usize = 64;
 
@@ -168,6 +168,10 @@ impl Emitter<'_> {
             peak = peak.max(alive + if is_local { 0 } else { width(id) });
             alive -= expiring.iter().map(width).sum::<usize>();
         }
+        // Whole arrays that are read a tile at a time pass through the cache too.
+        let read = members.iter().flat_map(|&id| &nodes[id].args).map(|view| view.node);
+        let passing: HashSet<_> = read.filter(|id| !last_read.contains_key(id)).collect();
+        let peak = peak + passing.iter().map(width).sum::<usize>();
         let widest = members.iter().map(width).max().unwrap_or(1).max(1);
         let most =
             (TILE_ROWS / peak / self.lowering.groups).max(SMALLEST_TILE.div_ceil(widest.min(2)));

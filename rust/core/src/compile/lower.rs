@@ -4,7 +4,8 @@ use super::Place;
 use super::schedule::lead;
 use crate::graph::{Dims, Layout, Node, NodeId, Op, Output, RANK, View};
 use crate::kernels::{
-    Block, FOLD_STATE, Function, Instruction, Kernel, Network, OPERANDS, SCRATCH,
+    Block, FOLD_STATE, Fold, Function, Instruction, Kernel, Network, OPERANDS, SCRATCH, Short,
+    Terms,
 };
 use std::cell::RefCell;
 use std::collections::HashMap;
@@ -221,7 +222,7 @@ impl<'a> Lowering<'a> {
         let mut out = Layout::contiguous(node.out_dims());
         match node.op {
             Op::Reduce(_) => out.strides[1] = 0,
-            Op::Contract => out.strides[3] = 0,
+            Op::Contract { .. } => out.strides[3] = 0,
             _ => {}
         }
         let mut operands = vec![(self.slots[id], out)];
@@ -237,7 +238,17 @@ impl<'a> Lowering<'a> {
             &Op::Draw { law, key } => nest.flat(Kernel::Draw { law, key, per_tile }),
             &Op::Map(function) => nest.elementwise(Kernel::Map(function)),
             Op::Foreign(function) => nest.elementwise(Kernel::Foreign(function.clone())),
-            &Op::Reduce(fold) => nest.along_middle(Kernel::Reduce { fold, tiled }),
+            &Op::Reduce(fold) if node.dims[1] <= Short::LONGEST && fold != Fold::Spread => {
+                let mut nest = nest;
+                let Axis { len, strides } = nest.axes[2];
+                nest.axes[2].len = 1;
+                nest.elementwise(Kernel::Reduce {
+                    fold,
+                    tiled,
+                    short: Some(Short { len, strides }),
+                })
+            }
+            &Op::Reduce(fold) => nest.along_middle(Kernel::Reduce { fold, tiled, short: None }),
             &Op::Scan(fold) => nest.along_middle(Kernel::Scan(fold)),
             &Op::Gather { from } => {
                 let uniform = matches!(self.nodes[node.args[1].node].op, Op::Const(_));
@@ -266,7 +277,14 @@ impl<'a> Lowering<'a> {
                 let inner = Axis { len: node.dims[1], strides };
                 nest.instruction(solve.unwrap_or(Kernel::Eigenvalues), inner, &nest.axes[..2])
             }
-            Op::Contract => return contract(node, nest, tiled),
+            Op::Contract { .. }
+                if node.args.len() == 2 && tile.is_some_and(|(axis, _)| axis == 1) =>
+            {
+                return combine(nest);
+            }
+            &Op::Contract { symmetric } => {
+                return contract(nest, tiled, symmetric, node.args.len() == 3);
+            }
             Op::Assemble(pieces) => {
                 let copy = |(&(dims, to), view)| {
                     let nest = self.nest(dims, &[(self.slots[id], to), self.operand(view)], tile);
@@ -280,12 +298,9 @@ impl<'a> Lowering<'a> {
 }
 
 /// Covers a product with blocks, and makes one instruction for each shape of block.
-fn contract(node: &Node, nest: Nest, tiled: bool) -> Vec<Instruction> {
+fn contract(nest: Nest, tiled: bool, symmetric: bool, weighted: bool) -> Vec<Instruction> {
     let [groups, batch, rows, columns, inner] = nest.axes;
-    let [left, right] = [node.args[0], node.args[1]];
-    let [a, m, n, k] = left.layout.strides;
-    let transposed = View { layout: Layout { strides: [a, n, m, k], ..left.layout }, ..left };
-    let symmetric = tiled && rows.len == columns.len && right == transposed;
+    let symmetric = symmetric && tiled && rows.len == columns.len;
     let steps = |axis: Axis| [axis.strides[0], axis.strides[1], axis.strides[2]];
     let mut instructions: Vec<Instruction> = Vec::new();
     let mut column = 0;
@@ -300,13 +315,14 @@ fn contract(node: &Node, nest: Nest, tiled: bool) -> Vec<Instruction> {
                 row_steps: steps(rows),
                 column_steps: steps(columns),
                 mirrored: symmetric,
+                weighted,
             };
             let (mut nest, mut outer) = (nest, [groups, batch]);
             let shift = |operand: usize, row: usize, column: usize| {
                 row as isize * rows.strides[operand] + column as isize * columns.strides[operand]
             };
-            nest.starts[3] = nest.starts[0] + shift(0, column, row);
-            outer[0].strides[3] = groups.strides[0];
+            nest.starts[OPERANDS - 1] = nest.starts[0] + shift(0, column, row);
+            outer[0].strides[OPERANDS - 1] = groups.strides[0];
             (0..3).for_each(|operand| nest.starts[operand] += shift(operand, row, column));
             let next = nest.instruction(Kernel::Contract { block, tiled }, inner, &outer);
             let same = |old: &&mut Instruction| matches!(old.kernel, Kernel::Contract { block: old, .. } if old == block);
@@ -319,4 +335,18 @@ fn contract(node: &Node, nest: Nest, tiled: bool) -> Vec<Instruction> {
         column += width;
     }
     instructions
+}
+
+/// A product with many rows, a few terms of the sum at a time.
+fn combine(nest: Nest) -> Vec<Instruction> {
+    let [groups, _, rows, columns, inner] = nest.axes;
+    let size = inner.len.div_ceil(inner.len.div_ceil(Terms::MOST));
+    let steps = [inner.strides[1], inner.strides[2]];
+    let pass = |first: usize| {
+        let mut nest = nest;
+        (1..3).for_each(|operand| nest.starts[operand] += first as isize * inner.strides[operand]);
+        let terms = Terms { count: size.min(inner.len - first), steps, fresh: first == 0 };
+        nest.instruction(Kernel::Combine(terms), rows, &[groups, columns])
+    };
+    (0..inner.len).step_by(size).map(pass).collect()
 }

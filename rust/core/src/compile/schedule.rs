@@ -52,7 +52,7 @@ pub fn lead(node: &Node) -> Option<Lead> {
     let (axis, accumulates) = match &node.op {
         Op::Const(_) | Op::State | Op::Branch | Op::Iterate { .. } => return None,
         Op::Reduce(_) if batch == 1 => (1, true),
-        Op::Contract if batch == 1 => {
+        Op::Contract { .. } if batch == 1 => {
             if inner > rows {
                 (3, true)
             } else {

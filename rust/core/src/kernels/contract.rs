@@ -2,7 +2,8 @@
 //!
 //! Each sum runs in order of `k`, so neither blocks nor tiles change a bit.
 
-use super::{Context, Instruction, Job, for_each_job};
+use super::{Context, Instruction, Job, OPERANDS, for_each_job};
+use crate::memory::Strip;
 use crate::simd::*;
 
 /// The shape of a block, and the steps in memory along its two sides.
@@ -14,8 +15,10 @@ pub struct Block {
     pub row_steps: [isize; 3],
     pub column_steps: [isize; 3],
     /// Whether the block is also written to its mirror image in a symmetric result, which the
-    /// fourth operand locates.
+    /// last operand locates.
     pub mirrored: bool,
+    /// Whether the left factor is first multiplied by a third, which varies only by term.
+    pub weighted: bool,
 }
 
 impl Block {
@@ -65,20 +68,73 @@ impl Block {
                 }
             }
         }
-        for k in 0..job.len {
-            for (sums, left) in sums.iter_mut().zip(&left) {
-                for (sum, right) in sums.iter_mut().zip(&right) {
-                    *sum = fma(left.get(s, k), right.get(s, k), *sum);
+        let mut add_terms = inlined!(|weights: Option<Strip>| {
+            for k in 0..job.len {
+                for (sums, left) in sums.iter_mut().zip(&left) {
+                    let left = match weights {
+                        Some(weights) => left.get(s, k) * weights.get(s, k),
+                        None => left.get(s, k),
+                    };
+                    for (sum, right) in sums.iter_mut().zip(&right) {
+                        *sum = fma(left, right.get(s, k), *sum);
+                    }
                 }
             }
+        });
+        if self.weighted {
+            add_terms(Some(job.strip(3)))
+        } else {
+            add_terms(None)
         }
         for (row, sums) in sums.iter().enumerate() {
             for (column, &sum) in sums.iter().enumerate() {
                 at(0, row, column).set(0, sum);
                 if self.mirrored {
-                    at(3, column, row).set(0, sum);
+                    at(OPERANDS - 1, column, row).set(0, sum);
                 }
             }
+        }
+    }
+}
+
+/// A few columns of a tall left factor, to be combined with weights that stay in registers.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Terms {
+    pub count: usize,
+    /// For the two factors, from term to term.
+    pub steps: [isize; 2],
+    /// Whether these are the sum's first terms.
+    pub fresh: bool,
+}
+
+impl Terms {
+    pub const MOST: usize = 6;
+
+    pub(super) fn run<S: Simd>(self, s: S, instruction: &Instruction, context: &Context) {
+        macro_rules! counts {
+            ($($count:literal)*) => {
+                match self.count {
+                    $($count => for_each_job!(s, instruction, context, |_, job| self.combine::<S, $count>(s, job)),)*
+                    _ => unreachable!("the compiler keeps to MOST"),
+                }
+            };
+        }
+        counts!(1 2 3 4 5 6);
+    }
+
+    #[inline(always)]
+    fn combine<S: Simd, const K: usize>(self, s: S, job: Job) {
+        let (out, left) = (job.strip(0), job.strips(1, self.steps[0], K));
+        let (right, mut weights) = (job.strips(2, self.steps[1], K).strip(0), [splat(s, 0.0); K]);
+        for (term, weight) in weights.iter_mut().enumerate() {
+            *weight = right.get(s, term);
+        }
+        for row in 0..job.len {
+            let mut sum = if self.fresh { splat(s, 0.0) } else { out.get(s, row) };
+            for (term, &weight) in weights.iter().enumerate() {
+                sum = fma(left.strip(row).get(s, term), weight, sum);
+            }
+            out.set(row, sum);
         }
     }
 }

@@ -1,7 +1,7 @@
 //! Where numbers enter a plan: random draws and supplied inputs. Each job is one group.
 
 use super::{Context, Instruction, SCRATCH, for_each_job};
-use crate::random::{CHUNK, Key, Sampler, Stream, WithSampler, fill};
+use crate::random::{CHUNK, Key, Sampler, Stage, Stream, WithSampler, fill};
 use crate::simd::*;
 
 pub struct Draw<'a, S> {
@@ -17,6 +17,7 @@ impl<S: Simd> WithSampler<S> for Draw<'_, S> {
     fn call<D: Sampler<S>>(self) {
         let Self { s, instruction, context, key, position } = self;
         let varying = instruction.strides[1..=D::PARAMETERS].iter().any(|&stride| stride != 0);
+        let stage: &mut Stage<S> = &mut [Words::splat(s, 0); _];
         for_each_job!(s, instruction, context, |group, job| {
             let first = context.first.wrapping_add((group * LANES) as u64);
             let mut done = 0;
@@ -33,7 +34,14 @@ impl<S: Simd> WithSampler<S> for Draw<'_, S> {
                     let operand = operand.min(D::PARAMETERS);
                     job.part(operand, done as isize * job.strides[operand], len)
                 });
-                fill::<S, D>(s, &mut stream, [part(1), part(2), part(3)], varying, part(0), len);
+                fill::<S, D>(
+                    s,
+                    (&mut stream, stage),
+                    [part(1), part(2), part(3)],
+                    varying,
+                    part(0),
+                    len,
+                );
                 done += len;
                 if !context.last_tile {
                     let saved = job.part(SCRATCH, 0, 4);

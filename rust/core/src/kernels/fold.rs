@@ -4,7 +4,8 @@
 //! of the arithmetic, and with it every bit, is the same however the array is tiled.
 
 use super::elementwise::{maximum, minimum};
-use super::{Context, Instruction, Job, SCRATCH, for_each_job};
+use super::{Context, Instruction, Job, OPERANDS, SCRATCH, for_each_job};
+use crate::memory::Strip;
 use crate::simd::*;
 
 /// The rows that carry one reduction from tile to tile.
@@ -22,6 +23,18 @@ pub enum Fold {
     SumWhere,
     /// The sum of squared deviations from the mean.
     Spread,
+}
+
+/// The length of a fold that runs in plain order, and each operand's stride along it.
+#[derive(Clone, Copy)]
+pub struct Short {
+    pub len: usize,
+    pub strides: [isize; OPERANDS],
+}
+
+impl Short {
+    /// Below the shortest axis that is tiled, so that a short fold is never split.
+    pub const LONGEST: usize = 15;
 }
 
 #[inline(always)]
@@ -49,13 +62,19 @@ impl Fold {
         instruction: &Instruction,
         context: &Context,
         tiled: bool,
+        short: Option<Short>,
     ) {
         let ends = if tiled { (context.tile == 0, context.last_tile) } else { (true, true) };
         macro_rules! fold {
             ($identity:expr, $combine:ident, $second:literal, $($step:tt)+) => {
-                for_each_job!(s, instruction, context, |_, job| {
-                    fold(job, ends, splat(s, $identity), $combine, $second, inlined!($($step)+))
-                })
+                match short {
+                    Some(short) => for_each_job!(s, instruction, context, |_, job| {
+                        short_folds(job, short, splat(s, $identity), $second, inlined!($($step)+))
+                    }),
+                    None => for_each_job!(s, instruction, context, |_, job| {
+                        fold(job, ends, splat(s, $identity), $combine, $second, inlined!($($step)+))
+                    }),
+                }
             };
         }
         match self {
@@ -89,24 +108,45 @@ impl Fold {
     }
 }
 
-/// Feeds the rows `0..len` to `WAYS` accumulators in turn.
+/// Feeds the rows of two strips to `WAYS` accumulators in turn.
 #[inline(always)]
-fn interleaved<T: Copy, const WAYS: usize>(
+fn interleaved<S: Simd, T: Copy, const WAYS: usize>(
+    s: S,
     totals: &mut [T; WAYS],
-    len: usize,
-    step: impl Fn(T, usize) -> T,
+    (mut x, mut y): (Strip, Strip),
+    step: impl Fn(T, Floats<S>, Floats<S>) -> T,
 ) {
-    let mut row = 0;
-    while len >= WAYS && row <= len - WAYS {
+    while x.rows() >= WAYS {
+        let (xs, ys);
+        ((xs, x), (ys, y)) = (x.split(WAYS), y.split(WAYS));
         for (way, total) in totals.iter_mut().enumerate() {
-            *total = step(*total, row + way);
+            *total = step(*total, xs.get(s, way), ys.get(s, way));
         }
-        row += WAYS;
     }
     for (way, total) in totals.iter_mut().enumerate().take(WAYS - 1) {
-        if row + way < len {
-            *total = step(*total, row + way);
+        if way < x.rows() {
+            *total = step(*total, x.get(s, way), y.get(s, way));
         }
+    }
+}
+
+/// Many short folds, one for each row of the job, where starting each apart would cost the most.
+#[inline(always)]
+fn short_folds<S: Simd>(
+    job: Job,
+    Short { len, strides }: Short,
+    identity: Floats<S>,
+    second: usize,
+    step: impl Fn(Floats<S>, Floats<S>, Floats<S>) -> Floats<S>,
+) {
+    let (s, out) = (identity.simd, job.strip(0));
+    let (xs, ys) = (job.strips(1, strides[1], len), job.strips(second, strides[second], len));
+    for row in 0..job.len {
+        let (x, y, mut total) = (xs.strip(row), ys.strip(row), identity);
+        for term in 0..len {
+            total = step(total, x.get(s, term), y.get(s, term));
+        }
+        out.set(row, total);
     }
 }
 
@@ -126,11 +166,7 @@ fn fold<S: Simd>(
         let state = job.part(SCRATCH, 0, 4);
         totals = [state.get(s, 0), state.get(s, 1), state.get(s, 2), state.get(s, 3)];
     }
-    interleaved(
-        &mut totals,
-        job.len,
-        inlined!(|total, row| step(total, x.get(s, row), y.get(s, row))),
-    );
+    interleaved(s, &mut totals, (x, y), step);
     let [a, b, c, d] = totals;
     if last {
         job.part(0, 0, 1).set(0, combine(combine(a, b), combine(c, d)));
@@ -155,10 +191,11 @@ fn spread<S: Simd>(s: S, job: Job, (first, last): (bool, bool)) {
         totals = [(state.get(s, 0), state.get(s, 1)), (state.get(s, 2), state.get(s, 3))];
     }
     interleaved(
+        s,
         &mut totals,
-        job.len,
-        inlined!(|(sum, squares): (Floats<S>, _), row| {
-            let deviation = x.get(s, row) - origin;
+        (x, x),
+        inlined!(|(sum, squares): (Floats<S>, _), x: Floats<S>, _| {
+            let deviation = x - origin;
             (sum + deviation, fma(deviation, deviation, squares))
         }),
     );

@@ -21,13 +21,12 @@ pub fn gather<S: Simd>(
 ) {
     for_each_job!(s, instruction, context, |_, job| {
         let (out, source, index) = (job.strip(0), job.part(1, 0, from), job.strip(2));
+        if !uniform {
+            return source.gather(s, index, out);
+        }
         for row in 0..job.len {
-            let at = indices(index.get(s, row));
-            if uniform {
-                out.at(row).set(source.at((at[0] as usize).min(from - 1)).get());
-            } else {
-                out.set(row, source.gather(s, index.get(s, row)));
-            }
+            let at = indices(index.get(s, row))[0] as usize;
+            out.at(row).set(source.at(at.min(from - 1)).get());
         }
     })
 }

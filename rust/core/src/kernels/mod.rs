@@ -11,12 +11,12 @@ mod indexing;
 mod linalg;
 mod sort;
 
-pub use contract::Block;
+pub use contract::{Block, Terms};
 pub use elementwise::{Foreign, Function};
-pub use fold::{FOLD_STATE, Fold};
+pub use fold::{FOLD_STATE, Fold, Short};
 pub use sort::Network;
 
-use crate::memory::{Memory, Strip};
+use crate::memory::{Memory, Strip, Strips};
 use crate::random::{Key, Law};
 use crate::simd::Simd;
 use std::sync::Arc;
@@ -45,12 +45,14 @@ pub enum Kernel {
     Reduce {
         fold: Fold,
         tiled: bool,
+        short: Option<Short>,
     },
     Scan(Fold),
     Contract {
         block: Block,
         tiled: bool,
     },
+    Combine(Terms),
     /// `uniform` where every lane has the same index.
     Gather {
         from: usize,
@@ -123,6 +125,13 @@ impl<'a> Job<'a> {
         let start = self.starts[operand] + self.offsets[operand] + shift;
         Strip::new(self.memory, start, self.strides[operand], len)
     }
+
+    /// From each row of an operand's strip, another strip of `len` rows.
+    #[inline(always)]
+    fn strips(&self, operand: usize, stride: isize, len: usize) -> Strips<'a> {
+        let start = self.starts[operand] + self.offsets[operand];
+        Strips::new(self.memory, start, [self.strides[operand], stride], [self.len, len])
+    }
 }
 
 impl Instruction {
@@ -149,7 +158,8 @@ impl Instruction {
             }
             Kernel::Map(function) => function.run(s, self, context),
             Kernel::Foreign(function) => elementwise::foreign(&**function, self, context),
-            &Kernel::Reduce { fold, tiled } => fold.reduce(s, self, context, tiled),
+            &Kernel::Reduce { fold, tiled, short } => fold.reduce(s, self, context, tiled, short),
+            Kernel::Combine(terms) => terms.run(s, self, context),
             Kernel::Scan(fold) => fold.scan(s, self, context),
             &Kernel::Contract { block, tiled } => block.run(s, self, context, tiled),
             &Kernel::Gather { from, uniform } => indexing::gather(s, self, context, from, uniform),

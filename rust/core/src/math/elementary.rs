@@ -34,17 +34,23 @@ const COS: [f64; 6] = [
     2.087614504941318e-09, -1.138254464534925e-11,
 ];
 
-/// `(2^k, e^r − 1)` where `x + rest = k ln 2 + r`.
+/// `(2^k, r)` where `x = k ln 2 + r`.
 #[inline(always)]
-fn exp_parts<S: Simd>(x: Floats<S>, rest: Option<Floats<S>>) -> (Floats<S>, Floats<S>) {
+fn reduced<S: Simd>(x: Floats<S>) -> (Floats<S>, Floats<S>) {
     // With the exponent's bias added here, one shift makes 2^k.
     let biased = fma(x, LOG2_E, ROUNDER + 1023.0);
     let k = biased - (ROUNDER + 1023.0);
-    let mut r = fma(k, -LN_2_REST, fma(k, -LN_2, x));
+    (Floats::from_bits(biased.to_bits() << 52), fma(k, -LN_2_REST, fma(k, -LN_2, x)))
+}
+
+/// `(2^k, e^r − 1)` where `x + rest = k ln 2 + r`.
+#[inline(always)]
+fn exp_parts<S: Simd>(x: Floats<S>, rest: Option<Floats<S>>) -> (Floats<S>, Floats<S>) {
+    let (scale, mut r) = reduced(x);
     if let Some(rest) = rest {
         r += rest;
     }
-    (Floats::from_bits(biased.to_bits() << 52), fma(r * r, polynomial(r, &EXP), r))
+    (scale, fma(r * r, polynomial(r, &EXP), r))
 }
 
 /// e^(x + rest) for |x| ≤ 708, where `rest` holds the bits that `x` lacks.
@@ -66,9 +72,16 @@ pub fn expm1<S: Simd>(x: Floats<S>) -> Floats<S> {
     patched(fast, x.abs().simd_le(EXP_RANGE), move |lane| libm::expm1(x[lane]))
 }
 
+/// 1 / (1 + e^−x). With e^r as its (6, 6) Padé approximant, one division serves both.
 #[inline(always)]
 pub fn expit<S: Simd>(x: Floats<S>) -> Floats<S> {
-    splat(x.simd, 1.0) / (exp(-x) + 1.0)
+    let (scale, r) = reduced(x);
+    let z = r * r;
+    let even = fma(fma(fma(z, 1.0 / 665280.0, 1.0 / 792.0), z, 5.0 / 44.0), z, 1.0);
+    let odd = fma(fma(z, 1.0 / 15840.0, 1.0 / 66.0), z, 0.5) * r;
+    let odds = scale * (even + odd);
+    let slow = move |lane: usize| if x[lane] > 0.0 { 1.0 } else { libm::exp(x[lane]) };
+    patched(odds / (odds + (even - odd)), x.abs().simd_le(EXP_RANGE), slow)
 }
 
 #[inline(always)]

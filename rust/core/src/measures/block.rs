@@ -53,6 +53,19 @@ fn fault<S: Simd>([value, se, _, lower, upper, pvalue]: [Floats<S>; FIELDS]) -> 
     code
 }
 
+/// A quick test that settles the usual case: finite values, with at most SEs that are not negative.
+fn plainly_sound<S: Simd>(s: S, [value, se, _, others @ ..]: [Option<&Column>; FIELDS]) -> bool {
+    let (value, se) = (value.unwrap_or(&MISSING), se.unwrap_or(&MISSING));
+    others.iter().all(Option::is_none)
+        && vectorized!(s, {
+            let mut sound = Mask::splat(s, true);
+            for (value, se) in value.iter().zip(se) {
+                sound &= value.load(s).is_finite() & !se.load(s).simd_lt(0.0);
+            }
+            sound.all_true()
+        })
+}
+
 /// The interval that was given, with a lone bound made one-sided; or else the one from `half`.
 #[inline(always)]
 fn interval<S: Simd>(
@@ -134,6 +147,15 @@ impl<S: Simd> Block<'_, S> {
         sums
     }
 
+    fn constant(&self, column: usize) -> Option<f64> {
+        let scan = || {
+            self.sheet
+                .present(column)
+                .map_or(Some(f64::NAN), |values| constant(self.s, values, self.len))
+        };
+        self.sheet.filled(column).or_else(scan)
+    }
+
     fn fields(&self, cell: &Cell, component: usize) -> [Option<&Column>; FIELDS] {
         std::array::from_fn(|field| self.sheet.present(cell.first + field * cell.size + component))
     }
@@ -146,21 +168,24 @@ impl<S: Simd> Block<'_, S> {
         sums: &mut Sums,
     ) {
         let s = self.s;
+        let sound = |cell: &Cell| {
+            (0..cell.size).all(|component| plainly_sound(s, self.fields(cell, component)))
+        };
+        if self.sheet.filled(estimator.status) == Some(0.0) && estimator.cells.iter().all(sound) {
+            return;
+        }
         *codes = *self.sheet.column(estimator.status);
         for (cell, component) in
             estimator.cells.iter().flat_map(|cell| (0..cell.size).map(move |i| (cell, i)))
         {
             let fields = self.fields(cell, component);
-            let only_value = fields[1..].iter().all(Option::is_none);
             let (fields, codes) = (fields.map(|field| field.unwrap_or(&MISSING)), &mut *codes);
             vectorized!(
                 s,
                 for (row, code) in codes.iter_mut().enumerate() {
                     let at = inlined!(|field: usize| fields[field][row].load(s));
-                    if !(only_value && at(0).is_finite().all_true()) {
-                        let found = fault([at(0), at(1), at(2), at(3), at(4), at(5)]);
-                        *code = choose(truthy(code.load(s)), code.load(s), found).into();
-                    }
+                    let found = fault([at(0), at(1), at(2), at(3), at(4), at(5)]);
+                    *code = choose(truthy(code.load(s)), code.load(s), found).into();
                 }
             );
         }
@@ -198,8 +223,9 @@ impl<S: Simd> Block<'_, S> {
         let [value, se, df, given_lower, given_upper, pvalue] =
             fields.map(|field| field.unwrap_or(&MISSING));
         let truth = cell.truth.map(|first| self.sheet.column(first + component));
-        let fixed_truth = truth
-            .map_or(Some(0.0), |truth| constant(s, truth, self.len))
+        let fixed_truth = cell
+            .truth
+            .map_or(Some(0.0), |first| self.constant(first + component))
             .filter(|truth| truth.is_finite());
         let mut sums = RowSums::default();
 
@@ -231,10 +257,16 @@ impl<S: Simd> Block<'_, S> {
         if fields[Field::Se as usize].is_some() {
             fill!(s, other, |row| se[row].load(s) * se[row].load(s));
             sums.error_and_se = Moments::of(s, error, other, weights);
-            sums.se = Moments::of(s, other, other, weights);
+            let Moments { n, y, yy, .. } = sums.error_and_se;
+            let all_paired = weights.is_none() && n == self.len as f64;
+            sums.se = if all_paired {
+                Moments { n, x: y, xx: yy, ..Moments::default() }
+            } else {
+                Moments::of(s, other, other, weights)
+            };
         }
         let critical = &*self.record.critical;
-        if let Some(df) = constant(s, df, self.len) {
+        if let Some(df) = self.constant(cell.column(Field::Df, component)) {
             let critical = critical.scalar(df);
             fill!(s, half, |row| se[row].load(s) * critical);
         } else {

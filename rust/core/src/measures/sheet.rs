@@ -13,11 +13,13 @@ pub static MISSING: Column = [Row::splat(f64::NAN); BLOCK_ROWS];
 /// A column that was never written is missing, and takes no memory or time.
 pub struct Sheet {
     columns: Vec<Option<Box<Column>>>,
+    /// The value of each column that has been filled with one, and not written since.
+    fills: Vec<Option<f64>>,
 }
 
 impl Sheet {
     pub fn new(width: usize) -> Self {
-        Self { columns: vec![None; width] }
+        Self { columns: vec![None; width], fills: vec![None; width] }
     }
 
     pub fn width(&self) -> usize {
@@ -33,7 +35,21 @@ impl Sheet {
     }
 
     pub fn column_mut(&mut self, column: usize) -> &mut Column {
+        self.fills[column] = None;
         self.columns[column].get_or_insert_with(|| Box::new(MISSING))
+    }
+
+    /// Costs nothing where the column already holds the value.
+    #[inline]
+    pub fn fill(&mut self, column: usize, value: f64) {
+        if self.fills[column].map(f64::to_bits) != Some(value.to_bits()) {
+            self.column_mut(column).fill(Row::splat(value));
+            self.fills[column] = Some(value);
+        }
+    }
+
+    pub fn filled(&self, column: usize) -> Option<f64> {
+        self.fills[column]
     }
 
     pub fn get(&self, column: usize, index: usize) -> f64 {
@@ -56,7 +72,11 @@ impl Sheet {
 
     /// Makes everything from `len` on missing.
     pub fn truncate(&mut self, len: usize) {
-        for column in self.columns.iter_mut().flatten().filter(|_| len < BLOCK) {
+        if len == BLOCK {
+            return;
+        }
+        self.fills.fill(None);
+        for column in self.columns.iter_mut().flatten() {
             column[len / LANES].0[len % LANES..].fill(f64::NAN);
             column[len / LANES + 1..].fill(MISSING[0]);
         }

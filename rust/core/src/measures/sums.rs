@@ -11,7 +11,7 @@ pub struct RowSums {
     pub estimate: Moments,
     /// (error, |error|).
     pub error: Moments,
-    /// (se², se²).
+    /// x is se²; only its mean and variance are kept.
     pub se: Moments,
     /// (error, se²).
     pub error_and_se: Moments,

@@ -3,13 +3,13 @@
 //! Parameters are NumPy's, in its order.
 
 use super::ziggurat::{EXPONENTIAL, HALF_NORMAL, Ziggurat};
-use super::{MAX_PARAMETERS, Sampler, Stream};
+use super::{Bits, MAX_PARAMETERS, Sampler};
 use crate::math::elementary::{exp, expm1, log, pow};
 use crate::simd::*;
 
-/// Defines a sampler by its parameters, the table it reads and one expression.
+/// Defines a sampler by its parameters, how many words it takes, the table it reads and one expression.
 macro_rules! formula {
-    ($name:ident($($parameter:ident),*) $(, $table:ident = $source:ident)?; $stream:ident => $value:expr) => {
+    ($name:ident($($parameter:ident),*), $words:literal $(, $table:ident = $source:ident)?; $bits:ident => $value:expr) => {
         #[derive(Clone, Copy)]
         pub struct $name<S: Simd> {
             $($parameter: Floats<S>,)*
@@ -19,6 +19,8 @@ macro_rules! formula {
 
         impl<S: Simd> Sampler<S> for $name<S> {
             const PARAMETERS: usize = <[&str]>::len(&[$(stringify!($parameter)),*]);
+            const WORDS: usize = $words;
+            const STAGED: bool = !<[&str]>::is_empty(&[$(stringify!($table))?]);
 
             #[inline(always)]
             fn new([$($parameter,)* ..]: [Floats<S>; MAX_PARAMETERS]) -> Self {
@@ -26,7 +28,7 @@ macro_rules! formula {
             }
 
             #[inline(always)]
-            fn sample(&self, $stream: &mut Stream<S>) -> Floats<S> {
+            fn sample(&self, $bits: &mut Bits<S>) -> Floats<S> {
                 let Self { $($parameter,)* $($table,)? .. } = *self;
                 $value
             }
@@ -40,46 +42,46 @@ pub fn checked_scale<S: Simd>(scale: Floats<S>) -> Floats<S> {
     choose(scale.simd_ge(0.0), scale, f64::NAN)
 }
 
-formula!(StandardUniform(); stream => stream.uniform());
+formula!(StandardUniform(), 1; bits => bits.uniform());
 
-formula!(Uniform(low, high); stream => {
+formula!(Uniform(low, high), 1; bits => {
     let range = high - low;
-    fma(choose(range.is_finite(), checked_scale(range), f64::NAN), stream.uniform(), low)
+    fma(choose(range.is_finite(), checked_scale(range), f64::NAN), bits.uniform(), low)
 });
 
-formula!(StandardNormal(), table = HALF_NORMAL; stream => stream.signed(table));
+formula!(StandardNormal(), 1, table = HALF_NORMAL; bits => bits.signed(table));
 
-formula!(Normal(loc, scale), table = HALF_NORMAL; stream => {
-    fma(checked_scale(scale), stream.signed(table), loc)
+formula!(Normal(loc, scale), 1, table = HALF_NORMAL; bits => {
+    fma(checked_scale(scale), bits.signed(table), loc)
 });
 
-formula!(LogNormal(mean, sigma), table = HALF_NORMAL; stream => {
-    exp(fma(checked_scale(sigma), stream.signed(table), mean))
+formula!(LogNormal(mean, sigma), 1, table = HALF_NORMAL; bits => {
+    exp(fma(checked_scale(sigma), bits.signed(table), mean))
 });
 
-formula!(Cauchy(), table = HALF_NORMAL; stream => stream.signed(table) / stream.signed(table));
+formula!(Cauchy(), 2, table = HALF_NORMAL; bits => bits.signed(table) / bits.signed(table));
 
-formula!(Exponential(scale), table = EXPONENTIAL; stream => {
-    checked_scale(scale) * stream.unsigned(table)
+formula!(Exponential(scale), 1, table = EXPONENTIAL; bits => {
+    checked_scale(scale) * bits.unsigned(table)
 });
 
-formula!(Laplace(loc, scale), table = EXPONENTIAL; stream => {
-    fma(checked_scale(scale), stream.signed(table), loc)
+formula!(Laplace(loc, scale), 1, table = EXPONENTIAL; bits => {
+    fma(checked_scale(scale), bits.signed(table), loc)
 });
 
-formula!(Logistic(loc, scale); stream => {
-    let u = stream.open_uniform();
+formula!(Logistic(loc, scale), 1; bits => {
+    let u = bits.open_uniform();
     fma(checked_scale(scale), log(u / (-u + 1.0)), loc)
 });
 
-formula!(Gumbel(loc, scale); stream => {
-    fma(-checked_scale(scale), log(-log(stream.open_uniform())), loc)
+formula!(Gumbel(loc, scale), 1; bits => {
+    fma(-checked_scale(scale), log(-log(bits.open_uniform())), loc)
 });
 
-formula!(Weibull(a), table = EXPONENTIAL; stream => {
-    masked(a.simd_ne(0.0), pow(stream.unsigned(table), checked_scale(a).recip()))
+formula!(Weibull(a), 1, table = EXPONENTIAL; bits => {
+    masked(a.simd_ne(0.0), pow(bits.unsigned(table), checked_scale(a).recip()))
 });
 
-formula!(Pareto(a), table = EXPONENTIAL; stream => {
-    expm1(stream.unsigned(table) / choose(a.simd_gt(0.0), a, f64::NAN))
+formula!(Pareto(a), 1, table = EXPONENTIAL; bits => {
+    expm1(bits.unsigned(table) / choose(a.simd_gt(0.0), a, f64::NAN))
 });

@@ -4,7 +4,7 @@
 //! squeeze leaves undecided is tested against the exact log mass.
 
 use super::ziggurat::{EXPONENTIAL, Ziggurat};
-use super::{MAX_PARAMETERS, Sampler, Stream};
+use super::{Bits, MAX_PARAMETERS, Sampler};
 use crate::math::elementary::{exp, exp_in_range, log, log1p};
 use crate::math::special::poisson_log_mass;
 use crate::simd::*;
@@ -39,6 +39,7 @@ pub struct Integers<S: Simd> {
 
 impl<S: Simd> Sampler<S> for Integers<S> {
     const PARAMETERS: usize = 2;
+    const WORDS: usize = 1;
 
     #[inline(always)]
     fn new([low, high, _]: [Floats<S>; MAX_PARAMETERS]) -> Self {
@@ -46,23 +47,27 @@ impl<S: Simd> Sampler<S> for Integers<S> {
         Self { low, range: choose(between(range, 1.0, MAX_COUNT), range, f64::NAN) }
     }
 
-    /// Lemire's (2019) method, with the 104-bit product split by a fused multiply-add.
+    /// Lemire's (2019) method, with a fused multiply-add giving the product's low bits.
     #[inline(always)]
-    fn sample(&self, stream: &mut Stream<S>) -> Floats<S> {
+    fn sample(&self, bits: &mut Bits<S>) -> Floats<S> {
         let range = self.range;
         self.low
-            + stream.until_accepted(inlined!(|stream: &mut Stream<S>| {
-                let u = stream.uniform();
+            + bits.until_accepted(inlined!(move |bits: &mut Bits<S>| {
+                let u = bits.uniform();
                 let whole = (u * range).floor();
                 let fraction = fma(u, range, -whole);
-                let quick = !fraction.simd_lt(range / MAX_COUNT);
-                if quick.all_true() {
-                    return (whole, quick);
-                }
-                let rounded_up = masked(fraction.simd_lt(0.0), 1.0);
-                let biased = by_lane(u.simd, |lane| libm::fmod(MAX_COUNT, range[lane]) / MAX_COUNT);
-                (whole - rounded_up, !(fraction + rounded_up).simd_lt(biased))
+                let quick = !fraction.simd_lt(range * (1.0 / MAX_COUNT));
+                let value = patched(whole, quick, move |lane| Self::exactly(u[lane], range[lane]));
+                (value, if quick.all_true() { quick } else { !value.simd_lt(0.0) })
             }))
+    }
+}
+
+impl<S: Simd> Integers<S> {
+    /// The whole part of `u * range`, or −1 for the few `u` that would bias it.
+    fn exactly(u: f64, range: f64) -> f64 {
+        let (product, words) = ((u * MAX_COUNT) as u128 * range as u128, MAX_COUNT as u128);
+        if product % words < words % range as u128 { -1.0 } else { (product / words) as f64 }
     }
 }
 
@@ -75,6 +80,8 @@ pub struct Bernoulli<S: Simd> {
 
 impl<S: Simd> Sampler<S> for Bernoulli<S> {
     const PARAMETERS: usize = 1;
+    const WORDS: usize = 1;
+    const STAGED: bool = false;
 
     #[inline(always)]
     fn new([p, ..]: [Floats<S>; MAX_PARAMETERS]) -> Self {
@@ -82,8 +89,8 @@ impl<S: Simd> Sampler<S> for Bernoulli<S> {
     }
 
     #[inline(always)]
-    fn sample(&self, stream: &mut Stream<S>) -> Floats<S> {
-        choose(self.valid, masked(stream.uniform().simd_lt(self.p), 1.0), f64::NAN)
+    fn sample(&self, bits: &mut Bits<S>) -> Floats<S> {
+        choose(self.valid, masked(bits.uniform().simd_lt(self.p), 1.0), f64::NAN)
     }
 }
 
@@ -96,6 +103,7 @@ pub struct Geometric<S: Simd> {
 
 impl<S: Simd> Sampler<S> for Geometric<S> {
     const PARAMETERS: usize = 1;
+    const WORDS: usize = 1;
 
     #[inline(always)]
     fn new([p, ..]: [Floats<S>; MAX_PARAMETERS]) -> Self {
@@ -104,8 +112,8 @@ impl<S: Simd> Sampler<S> for Geometric<S> {
     }
 
     #[inline(always)]
-    fn sample(&self, stream: &mut Stream<S>) -> Floats<S> {
-        (stream.unsigned(self.table) * self.scale).floor() + 1.0
+    fn sample(&self, bits: &mut Bits<S>) -> Floats<S> {
+        (bits.unsigned(self.table) * self.scale).floor() + 1.0
     }
 }
 
@@ -146,10 +154,10 @@ impl<S: Simd> Hat<S> {
     #[inline(always)]
     fn attempt(
         &self,
-        stream: &mut Stream<S>,
+        bits: &mut Bits<S>,
         log_mass: impl Fn(Floats<S>) -> Floats<S>,
     ) -> (Floats<S>, Mask<S>) {
-        let (u, v) = (stream.open_uniform() - 0.5, stream.open_uniform());
+        let (u, v) = (bits.open_uniform() - 0.5, bits.open_uniform());
         let edge = -u.abs() + 0.5;
         let whole = self.centre.floor();
         let k = whole + fma(self.a * 2.0 / edge + self.b, u, self.centre - whole).floor();
@@ -172,6 +180,7 @@ pub struct Poisson<S: Simd> {
 
 impl<S: Simd> Sampler<S> for Poisson<S> {
     const PARAMETERS: usize = 1;
+    const WORDS: usize = 1;
 
     #[inline(always)]
     fn new([mean, ..]: [Floats<S>; MAX_PARAMETERS]) -> Self {
@@ -181,10 +190,10 @@ impl<S: Simd> Sampler<S> for Poisson<S> {
     }
 
     #[inline(always)]
-    fn sample(&self, stream: &mut Stream<S>) -> Floats<S> {
+    fn sample(&self, bits: &mut Bits<S>) -> Floats<S> {
         let Self { mean, large, at_zero } = *self;
         let ratio = inlined!(|_, reciprocal: f64| mean * reciprocal);
-        let small = invert(stream.uniform(), at_zero, ratio) + mean * 0.0;
+        let small = invert(bits.uniform(), at_zero, ratio) + mean * 0.0;
         if large.all_false() {
             return small;
         }
@@ -199,7 +208,7 @@ impl<S: Simd> Sampler<S> for Poisson<S> {
             largest: splat(b.simd, 2.0 * MAX_COUNT),
         };
         let log_mass = inlined!(|k| poisson_log_mass(k, mean));
-        stream.retry(small, !large, inlined!(|side: &mut Stream<S>| hat.attempt(side, log_mass)))
+        bits.retry(small, !large, inlined!(|side: &mut Bits<S>| hat.attempt(side, log_mass)))
     }
 }
 
@@ -216,6 +225,7 @@ pub struct Binomial<S: Simd> {
 
 impl<S: Simd> Sampler<S> for Binomial<S> {
     const PARAMETERS: usize = 2;
+    const WORDS: usize = 1;
 
     #[inline(always)]
     fn new([trials, p, _]: [Floats<S>; MAX_PARAMETERS]) -> Self {
@@ -228,9 +238,9 @@ impl<S: Simd> Sampler<S> for Binomial<S> {
     }
 
     #[inline(always)]
-    fn sample(&self, stream: &mut Stream<S>) -> Floats<S> {
+    fn sample(&self, bits: &mut Bits<S>) -> Floats<S> {
         let Self { trials, p, rare, large, at_zero, odds } = *self;
-        let u = stream.uniform();
+        let u = bits.uniform();
         let ratio = inlined!(|k: f64, reciprocal: f64| (trials - k) * (odds * reciprocal));
         let mut count = invert(u, at_zero, ratio);
         count = choose(count.simd_le(trials), count, trials);
@@ -252,8 +262,8 @@ impl<S: Simd> Sampler<S> for Binomial<S> {
                 inlined!(|k| poisson_log_mass(k, mean) + poisson_log_mass(trials - k, others));
             let at_mode = log_mass(((trials + 1.0) * rare).floor());
             let relative = inlined!(|k| log_mass(k) - at_mode);
-            let attempt = inlined!(|side: &mut Stream<S>| hat.attempt(side, relative));
-            count = stream.retry(count, !large, attempt);
+            let attempt = inlined!(|side: &mut Bits<S>| hat.attempt(side, relative));
+            count = bits.retry(count, !large, attempt);
         }
         let successes = choose(p.simd_gt(0.5), trials - count, count);
         choose(trials.simd_eq(1.0), masked(u.simd_lt(p), 1.0), successes)
@@ -292,6 +302,7 @@ impl<S: Simd> Hypergeometric<S> {
 
 impl<S: Simd> Sampler<S> for Hypergeometric<S> {
     const PARAMETERS: usize = 3;
+    const WORDS: usize = 1;
 
     #[inline(always)]
     fn new([good, bad, sample]: [Floats<S>; MAX_PARAMETERS]) -> Self {
@@ -316,13 +327,13 @@ impl<S: Simd> Sampler<S> for Hypergeometric<S> {
     }
 
     #[inline(always)]
-    fn sample(&self, stream: &mut Stream<S>) -> Floats<S> {
-        // Moves the stream on, so that the next variate has another side stream.
-        stream.word();
-        stream.retry(
+    fn sample(&self, bits: &mut Bits<S>) -> Floats<S> {
+        // The word only seeds the side stream.
+        bits.word();
+        bits.retry(
             self.forced,
             !self.free,
-            inlined!(|side: &mut Stream<S>| {
+            inlined!(|side: &mut Bits<S>| {
                 let (u, v) = (side.open_uniform(), side.open_uniform() - 0.5);
                 let k = (self.means[0] + 0.5 + self.width * v / u).floor();
                 let (log_mass, possible) = self.log_mass(k);

@@ -2,7 +2,7 @@
 
 use super::continuous::checked_scale;
 use super::ziggurat::{HALF_NORMAL, Ziggurat};
-use super::{MAX_PARAMETERS, Sampler, Stream};
+use super::{Bits, MAX_PARAMETERS, Sampler};
 use crate::math::elementary::{exp, log};
 use crate::simd::*;
 
@@ -26,9 +26,9 @@ impl<S: Simd> Standard<S> {
     }
 
     #[inline(always)]
-    fn attempt(&self, stream: &mut Stream<S>) -> (Floats<S>, Mask<S>) {
-        let y = self.c * stream.signed(self.table);
-        let u = stream.uniform();
+    fn attempt(&self, bits: &mut Bits<S>) -> (Floats<S>, Mask<S>) {
+        let y = self.c * bits.signed(self.table);
+        let u = bits.uniform();
         let root = y + 1.0;
         let value = self.d * root * (root * root);
         // The test is ln(1 − u) < 3d (ln(1 + y) − y + y²/2 − y³/3). The left side is at most −u and
@@ -48,19 +48,18 @@ impl<S: Simd> Standard<S> {
     /// `(g, l)` for the variate g · e^l, whose second factor can underflow. `l` is `None` where it
     /// is zero in every lane.
     #[inline(always)]
-    fn factors(&self, stream: &mut Stream<S>) -> (Floats<S>, Option<Floats<S>>) {
-        let main = stream.until_accepted(inlined!(|stream: &mut Stream<S>| self.attempt(stream)));
+    fn factors(&self, bits: &mut Bits<S>) -> (Floats<S>, Option<Floats<S>>) {
+        let own = *self;
+        let main = bits.until_accepted(inlined!(move |bits: &mut Bits<S>| own.attempt(bits)));
         if self.boosted.all_false() {
             return (main, None);
         }
-        // Only some lanes need this word, so it comes from a side stream; retries had the first.
-        let u = stream.side().side().open_uniform();
-        (main, Some(masked(self.boosted, log(u) / self.shape)))
+        (main, Some(masked(self.boosted, log(bits.spare_uniform()) / self.shape)))
     }
 
     #[inline(always)]
-    fn sample(&self, stream: &mut Stream<S>) -> Floats<S> {
-        match self.factors(stream) {
+    fn sample(&self, bits: &mut Bits<S>) -> Floats<S> {
+        match self.factors(bits) {
             (main, None) => main,
             (main, Some(log_boost)) => main * exp(log_boost),
         }
@@ -75,6 +74,7 @@ pub struct Gamma<S: Simd> {
 
 impl<S: Simd> Sampler<S> for Gamma<S> {
     const PARAMETERS: usize = 2;
+    const WORDS: usize = 2;
 
     #[inline(always)]
     fn new([shape, scale, _]: [Floats<S>; MAX_PARAMETERS]) -> Self {
@@ -82,8 +82,8 @@ impl<S: Simd> Sampler<S> for Gamma<S> {
     }
 
     #[inline(always)]
-    fn sample(&self, stream: &mut Stream<S>) -> Floats<S> {
-        self.standard.sample(stream) * self.scale
+    fn sample(&self, bits: &mut Bits<S>) -> Floats<S> {
+        self.standard.sample(bits) * self.scale
     }
 }
 
@@ -93,6 +93,7 @@ pub struct LogGamma<S: Simd>(Standard<S>);
 
 impl<S: Simd> Sampler<S> for LogGamma<S> {
     const PARAMETERS: usize = 1;
+    const WORDS: usize = 2;
 
     #[inline(always)]
     fn new([shape, ..]: [Floats<S>; MAX_PARAMETERS]) -> Self {
@@ -100,8 +101,8 @@ impl<S: Simd> Sampler<S> for LogGamma<S> {
     }
 
     #[inline(always)]
-    fn sample(&self, stream: &mut Stream<S>) -> Floats<S> {
-        let (main, log_boost) = self.0.factors(stream);
+    fn sample(&self, bits: &mut Bits<S>) -> Floats<S> {
+        let (main, log_boost) = self.0.factors(bits);
         log(main) + log_boost.unwrap_or(splat(main.simd, 0.0))
     }
 }
@@ -116,6 +117,7 @@ fn positive<S: Simd>(value: Floats<S>) -> Floats<S> {
 
 impl<S: Simd> Sampler<S> for Beta<S> {
     const PARAMETERS: usize = 2;
+    const WORDS: usize = 4;
 
     #[inline(always)]
     fn new([a, b, _]: [Floats<S>; MAX_PARAMETERS]) -> Self {
@@ -123,9 +125,9 @@ impl<S: Simd> Sampler<S> for Beta<S> {
     }
 
     #[inline(always)]
-    fn sample(&self, stream: &mut Stream<S>) -> Floats<S> {
-        let (x, x_boost) = self.0[0].factors(stream);
-        let (mut y, y_boost) = self.0[1].factors(stream);
+    fn sample(&self, bits: &mut Bits<S>) -> Floats<S> {
+        let (x, x_boost) = self.0[0].factors(bits);
+        let (mut y, y_boost) = self.0[1].factors(bits);
         if x_boost.is_some() || y_boost.is_some() {
             // Only the ratio of the boosts matters, and it survives where both would underflow.
             let zero = splat(x.simd, 0.0);
@@ -140,6 +142,7 @@ pub struct StudentT<S: Simd>(Standard<S>);
 
 impl<S: Simd> Sampler<S> for StudentT<S> {
     const PARAMETERS: usize = 1;
+    const WORDS: usize = 3;
 
     #[inline(always)]
     fn new([df, ..]: [Floats<S>; MAX_PARAMETERS]) -> Self {
@@ -147,7 +150,7 @@ impl<S: Simd> Sampler<S> for StudentT<S> {
     }
 
     #[inline(always)]
-    fn sample(&self, stream: &mut Stream<S>) -> Floats<S> {
-        stream.signed(self.0.table) * (self.0.shape / self.0.sample(stream)).sqrt()
+    fn sample(&self, bits: &mut Bits<S>) -> Floats<S> {
+        bits.signed(self.0.table) * (self.0.shape / self.0.sample(bits)).sqrt()
     }
 }

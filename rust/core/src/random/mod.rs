@@ -4,6 +4,7 @@
 //! retried on a side stream. So element `i` of a draw depends on neither the draw's length nor the
 //! neighbouring lanes.
 
+mod bits;
 mod continuous;
 mod discrete;
 mod gamma;
@@ -11,6 +12,7 @@ mod law;
 mod stream;
 mod ziggurat;
 
+pub use bits::Bits;
 pub use law::{Law, MAX_PARAMETERS};
 pub use stream::{CHUNK, Key, Stream};
 
@@ -26,8 +28,13 @@ pub const STREAM_VERSION: u32 = 1;
 /// Invalid parameters give NaN, and never an endless loop.
 pub trait Sampler<S: Simd>: Copy {
     const PARAMETERS: usize;
+    /// The words that each variate takes.
+    const WORDS: usize;
+    /// Whether to make a batch of words before using any. That costs a trip through memory, and
+    /// pays unless the variate is very simple: the stream's state need not stay in registers.
+    const STAGED: bool = true;
     fn new(parameters: [Floats<S>; MAX_PARAMETERS]) -> Self;
-    fn sample(&self, stream: &mut Stream<S>) -> Floats<S>;
+    fn sample(&self, bits: &mut Bits<S>) -> Floats<S>;
 }
 
 /// Work that is written once for any sampler; [`Law::apply`] supplies the sampler.
@@ -35,11 +42,16 @@ pub trait WithSampler<S: Simd> {
     fn call<D: Sampler<S>>(self);
 }
 
+const STAGE: usize = 48;
+
+/// Room for a batch of words.
+pub type Stage<S> = [Words<S>; STAGE];
+
 /// Fills `len` rows from a stream. The parameters are read again for each row only if they vary.
 #[inline(always)]
 pub fn fill<S: Simd, D: Sampler<S>>(
     s: S,
-    stream: &mut Stream<S>,
+    (stream, stage): (&mut Stream<S>, &mut Stage<S>),
     parameters: [Strip; MAX_PARAMETERS],
     varying: bool,
     out: Strip,
@@ -52,14 +64,27 @@ pub fn fill<S: Simd, D: Sampler<S>>(
         }
         D::new(values)
     });
-    if varying {
-        for row in 0..len {
-            out.set(row, sampler_at(row).sample(stream));
+    let fixed = sampler_at(0);
+    let batch = if D::STAGED { STAGE / D::WORDS } else { len };
+    for start in (0..len).step_by(batch) {
+        let rows = batch.min(len - start);
+        let out = out.split(start).1.split(rows).0;
+        for word in &mut stage[..if D::STAGED { rows * D::WORDS } else { 0 }] {
+            *word = stream.word();
         }
-    } else {
-        let sampler = sampler_at(0);
-        for row in 0..len {
-            out.set(row, sampler.sample(stream));
+        let mut draw = inlined!(|row: usize, sampler: &D| {
+            let fresh = [if D::STAGED { stage[0] } else { stream.word() }];
+            let words = if D::STAGED { &stage[row * D::WORDS..][..D::WORDS] } else { &fresh };
+            out.set(row, sampler.sample(&mut Bits::new(words)));
+        });
+        if varying {
+            for row in 0..rows {
+                draw(row, &sampler_at(start + row));
+            }
+        } else {
+            for row in 0..rows {
+                draw(row, &fixed);
+            }
         }
     }
 }
@@ -101,6 +126,7 @@ impl<S: Simd> WithSampler<S> for OneDraw<'_, S> {
     fn call<D: Sampler<S>>(self) {
         const TILE: usize = 16;
         let Self { s, key, replication, parameters, out } = self;
+        // `fill` is always told that they vary, which halves its code here.
         let varying = parameters.iter().any(|values| values.len() > 1);
         let mut rows = [Row::default(); TILE * (MAX_PARAMETERS + 1)];
         let memory = shared(&mut rows);
@@ -108,6 +134,7 @@ impl<S: Simd> WithSampler<S> for OneDraw<'_, S> {
             std::array::from_fn(|slot| Strip::new(memory, (slot * TILE) as isize, 1, TILE));
         let [drawn, given @ ..] = strips;
         vectorized!(s, {
+            let mut stage: Stage<S> = [Words::splat(s, 0); _];
             for (batch, out) in out.chunks_mut(CHUNK * LANES).enumerate() {
                 // Spare lanes repeat the last chunk, so they add no rejections of their own.
                 let last = (out.len() - 1) / CHUNK;
@@ -117,13 +144,13 @@ impl<S: Simd> WithSampler<S> for OneDraw<'_, S> {
                 for start in (0..out.len().min(CHUNK)).step_by(TILE) {
                     let len = TILE.min(out.len() - start);
                     for (values, strip) in parameters.iter().zip(given) {
-                        for row in 0..if varying { len } else { 1 } {
+                        for row in 0..if varying || start == 0 { len } else { 0 } {
                             let at =
                                 |lane| (chunk(lane) * CHUNK + start + row).min(values.len() - 1);
                             strip.at(row).set(Row(std::array::from_fn(|lane| values[at(lane)])));
                         }
                     }
-                    fill::<S, D>(s, &mut stream, given, varying, drawn, len);
+                    fill::<S, D>(s, (&mut stream, &mut stage), given, true, drawn, len);
                     for (lane, chunk) in out.chunks_mut(CHUNK).enumerate() {
                         for (row, value) in chunk.iter_mut().skip(start).take(len).enumerate() {
                             *value = drawn.clamped(row, lane).get();

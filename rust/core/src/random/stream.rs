@@ -26,6 +26,11 @@ macro_rules! mix {
     }};
 }
 
+#[inline(always)]
+pub(super) fn mix_lanes<S: Simd>(words: Words<S>) -> Words<S> {
+    mix!(words, std::convert::identity)
+}
+
 pub(super) fn mix(word: u64) -> u64 {
     mix!(std::num::Wrapping(word), std::num::Wrapping).0
 }
@@ -70,17 +75,14 @@ impl<S: Simd> Stream<S> {
 
     #[inline(always)]
     fn mixed([a, b, c]: [Words<S>; 3]) -> Self {
-        let same = std::convert::identity;
-        Self {
-            state: [mix!(a, same), mix!(b, same), mix!(c, same)],
-            counter: Words::splat(a.simd, 1),
-        }
+        Self { state: [mix_lanes(a), mix_lanes(b), mix_lanes(c)], counter: Words::splat(a.simd, 1) }
     }
 
-    /// An independent stream for retries, which leaves this one where it is.
+    /// A stream that a word of another one seeds.
     #[inline(always)]
-    pub fn side(&self) -> Self {
-        Self::mixed(self.state)
+    pub(super) fn seeded(word: Words<S>) -> Self {
+        let [a, b, c] = CHUNK_STEPS;
+        Self::mixed([word + a, word + b, word + c])
     }
 
     #[inline(always)]
@@ -90,50 +92,6 @@ impl<S: Simd> Stream<S> {
         self.counter += 1;
         self.state = [b ^ b >> 11, c + (c << 3), (c << 24 | c >> 40) + word];
         word
-    }
-
-    /// Uniform on [0, 1), with 52 random bits.
-    #[inline(always)]
-    pub fn uniform(&mut self) -> Floats<S> {
-        from_one_to_two(self.word()) - 1.0
-    }
-
-    /// Uniform on (0, 1), symmetric about ½.
-    #[inline(always)]
-    pub fn open_uniform(&mut self) -> Floats<S> {
-        from_one_to_two(self.word()) - (1.0 - f64::EPSILON / 2.0)
-    }
-
-    /// Takes `attempt` once from this stream, then from a side stream until every lane accepts.
-    #[inline(always)]
-    pub fn until_accepted(
-        &mut self,
-        attempt: impl Fn(&mut Self) -> (Floats<S>, Mask<S>),
-    ) -> Floats<S> {
-        let (value, accepted) = attempt(self);
-        if accepted.all_true() { value } else { self.retry(value, accepted, attempt) }
-    }
-
-    /// Replaces the lanes of `value` that are not `done` by accepted attempts on a side stream.
-    #[inline(always)]
-    pub fn retry(
-        &self,
-        mut value: Floats<S>,
-        mut done: Mask<S>,
-        attempt: impl Fn(&mut Self) -> (Floats<S>, Mask<S>),
-    ) -> Floats<S> {
-        // Every sampler accepts over a third of its attempts, so only NaN parameters get this far.
-        const ATTEMPTS: usize = 200;
-        let mut side = self.side();
-        for _ in 0..ATTEMPTS {
-            let (candidate, accepted) = attempt(&mut side);
-            value = done.select(value, candidate);
-            done |= accepted;
-            if done.all_true() {
-                return value;
-            }
-        }
-        choose(done, value, f64::NAN)
     }
 
     /// The state as rows, to be carried from one tile to the next.
@@ -149,10 +107,4 @@ impl<S: Simd> Stream<S> {
         let words = inlined!(|row: Row| row.load(s).to_bits());
         Self { state: [words(a), words(b), words(c)], counter: words(counter) }
     }
-}
-
-/// The top 52 bits of each word as a number in [1, 2).
-#[inline(always)]
-pub(super) fn from_one_to_two<S: Simd>(words: Words<S>) -> Floats<S> {
-    Floats::from_bits(words >> 12 | 1f64.to_bits())
 }

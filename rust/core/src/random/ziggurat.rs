@@ -4,7 +4,8 @@
 //! About one word in 600 picks the slivers and the tail that the layers leave over. The word then
 //! seeds an exact scalar sampler, so a variate is always a function of one word.
 
-use super::stream::{GOLDEN, Stream, from_one_to_two, mix};
+use super::bits::{Bits, from_one_to_two};
+use super::stream::{GOLDEN, mix};
 use crate::simd::*;
 use std::f64::consts::{FRAC_1_SQRT_2, FRAC_PI_2};
 use std::sync::LazyLock;
@@ -17,17 +18,32 @@ struct Shape {
     density: fn(f64) -> f64,
     /// The area to the right of a point.
     beyond: fn(f64) -> f64,
+    /// A bound on |density''| ÷ density anywhere to the left of a point.
+    curvature: fn(f64) -> f64,
     /// A variate to the right of a point.
     tail: fn(f64, &mut Seeded) -> f64,
+}
+
+/// What lies between the density and the side of a layer, in its bounding box; or the tail.
+#[derive(Clone, Copy)]
+struct Sliver {
+    left: f64,
+    width: f64,
+    bottom: f64,
+    height: f64,
+    /// How far the density can stray from the box's diagonal, as a share of its height.
+    bulge: f64,
+    /// The share of what is left over that lies in this sliver and those before it.
+    running_share: f64,
 }
 
 pub struct Ziggurat {
     /// Each layer's width, from the bottom up; NaN in the slots that stand for what is left over.
     widths: [f64; SLOTS],
-    /// The layers' upper right corners, then (0, 1).
-    corners: Vec<(f64, f64)>,
-    /// The running area of the tail and of the sliver beside each layer above the first.
-    left_over: Vec<f64>,
+    /// The tail, then one beside each layer above the first, then the cap.
+    slivers: Vec<Sliver>,
+    /// For each equal part of [0, 1), the first sliver whose running share reaches into it.
+    guide: [u16; SLOTS],
     shape: Shape,
 }
 
@@ -35,6 +51,7 @@ pub static HALF_NORMAL: LazyLock<Ziggurat> = LazyLock::new(|| {
     Ziggurat::new(Shape {
         density: |x| libm::exp(-0.5 * x * x),
         beyond: |x| FRAC_PI_2.sqrt() * libm::erfc(x * FRAC_1_SQRT_2),
+        curvature: |x| (x * x).max(1.0),
         tail: |start, source| loop {
             // Marsaglia (1964).
             let excess = source.exponential() / start;
@@ -49,54 +66,67 @@ pub static EXPONENTIAL: LazyLock<Ziggurat> = LazyLock::new(|| {
     Ziggurat::new(Shape {
         density: |x| libm::exp(-x),
         beyond: |x| libm::exp(-x),
+        curvature: |_| 1.0,
         tail: |start, source| start + source.exponential(),
     })
 });
 
 impl Ziggurat {
     fn new(shape: Shape) -> Self {
-        let Shape { density, beyond, .. } = shape;
+        let Shape { density, beyond, curvature, .. } = shape;
         let area = beyond(0.0) / SLOTS as f64;
-        let (mut corners, mut left_over) = (Vec::new(), Vec::new());
-        let (mut edge, mut floor, mut total) = (40.0, 0.0, 0.0);
-        loop {
-            let width = widest_layer(|x| x * (density(x) - floor) - area, edge).unwrap_or(0.0);
-            total += beyond(width) - beyond(edge) - floor * (edge - width);
-            (edge, floor) = (width, density(width));
-            corners.push((edge, floor));
-            left_over.push(total);
-            if width == 0.0 {
-                break;
-            }
+        let (mut widths, mut slivers) = ([f64::NAN; SLOTS], Vec::new());
+        let (mut right, mut bottom, mut total) = (40.0, 0.0, 0.0);
+        while right > 0.0 {
+            let layer = widest_layer(|x| x * (density(x) - bottom) - area, right);
+            widths[slivers.len()] = layer.unwrap_or(f64::NAN);
+            let left = layer.unwrap_or(0.0);
+            let (width, top) = (right - left, density(left));
+            total += beyond(left) - beyond(right) - bottom * width;
+            let bulge = curvature(right) * top * width * width / 8.0 / (top - bottom);
+            slivers.push(Sliver {
+                left,
+                width,
+                bottom,
+                height: top - bottom,
+                bulge,
+                running_share: total,
+            });
+            (right, bottom) = (left, top);
         }
-        let width =
-            |slot: usize| corners.get(slot).map(|corner| corner.0).filter(|&width| width > 0.0);
-        let widths = std::array::from_fn(|slot| width(slot).unwrap_or(f64::NAN));
-        Self { widths, corners, left_over, shape }
+        slivers.iter_mut().for_each(|sliver| sliver.running_share /= total);
+        let first = |slot| {
+            slivers.partition_point(|sliver| sliver.running_share <= slot as f64 / SLOTS as f64)
+        };
+        Self { widths, guide: std::array::from_fn(|slot| first(slot) as u16), slivers, shape }
     }
 
     fn sample_left_over(&self, word: u64) -> f64 {
         let source = &mut Seeded(word);
-        let last = self.left_over.len() - 1;
-        let target = source.uniform() * self.left_over[last];
-        let piece = self.left_over[..last].partition_point(|&area| area <= target);
-        let (left, top) = self.corners[piece];
-        if piece == 0 {
+        let share = source.uniform();
+        let mut index = usize::from(self.guide[(share * SLOTS as f64) as usize]);
+        while self.slivers[index].running_share <= share {
+            index += 1;
+        }
+        let Sliver { left, width, bottom, height, bulge, .. } = self.slivers[index];
+        if index == 0 {
             return (self.shape.tail)(left, source);
         }
-        let (right, bottom) = self.corners[piece - 1];
         loop {
-            let x = left + source.uniform() * (right - left);
-            if bottom + source.uniform() * (top - bottom) < (self.shape.density)(x) {
+            // Uniform on a triangle that covers the sliver, which is nearly all of it.
+            let (a, b) = (source.uniform(), source.uniform());
+            let (u, v) = (a.min(b) * (1.0 + bulge), (1.0 - a.max(b)) * (1.0 + bulge));
+            let x = left + u * width;
+            if u + v < 1.0 - bulge || u < 1.0 && bottom + v * height < (self.shape.density)(x) {
                 return x;
             }
         }
     }
 
     #[inline(always)]
-    fn sample<S: Simd>(&self, words: Words<S>) -> Floats<S> {
+    fn sample<S: Simd>(&self, words: &Words<S>) -> Floats<S> {
         let width = lookup(&self.widths, words);
-        let fast = fma(from_one_to_two(words), width, -width);
+        let fast = fma(from_one_to_two(*words), width, -width);
         patched(fast, fast.simd_eq(fast), move |lane| self.sample_left_over(words[lane]))
     }
 }
@@ -131,11 +161,11 @@ impl Seeded {
     }
 }
 
-impl<S: Simd> Stream<S> {
+impl<S: Simd> Bits<'_, S> {
     #[inline(always)]
     pub fn signed(&mut self, table: &Ziggurat) -> Floats<S> {
         let words = self.word();
-        let sign = words << 52 & (1 << 63);
+        let sign = *words << 52 & (1 << 63);
         Floats::from_bits(table.sample(words).to_bits() | sign)
     }
 
@@ -153,15 +183,42 @@ mod tests {
     fn layers_and_what_is_left_over_have_their_share_of_the_area() {
         for table in [&*HALF_NORMAL, &*EXPONENTIAL] {
             let area = (table.shape.beyond)(0.0) / SLOTS as f64;
-            let layers = table.corners.len() - 1;
-            let mut floor = 0.0;
-            for &(width, top) in &table.corners[..layers] {
-                assert!((width * (top - floor) / area - 1.0).abs() < 1e-11);
-                floor = top;
+            let (layers, cap) = table.slivers.split_at(table.slivers.len() - 1);
+            for layer in layers {
+                assert!((layer.left * layer.height / area - 1.0).abs() < 1e-11);
             }
-            let spare = (SLOTS - layers) as f64;
-            assert!((1.0..=4.0).contains(&spare));
-            assert!((table.left_over[layers] / (spare * area) - 1.0).abs() < 1e-9);
+            assert!((1..=4).contains(&(SLOTS - layers.len())));
+            assert_eq!((cap[0].left, cap[0].running_share), (0.0, 1.0));
+        }
+    }
+
+    /// The layers are too thin for a test of the whole distribution to see a fault in their slivers.
+    #[test]
+    fn what_is_left_over_has_its_exact_distribution() {
+        const DRAWS: u64 = 400_000;
+        for table in [&*HALF_NORMAL, &*EXPONENTIAL] {
+            let Shape { beyond, .. } = table.shape;
+            let layers = &table.slivers[..table.slivers.len() - 1];
+            let left_over_beyond = |x: f64| {
+                beyond(x)
+                    - layers
+                        .iter()
+                        .map(|layer| (layer.left - x).max(0.0) * layer.height)
+                        .sum::<f64>()
+            };
+            let draws: Vec<_> = (0..DRAWS).map(|word| table.sample_left_over(mix(word))).collect();
+            let middles = table.slivers[1..].iter().map(|sliver| sliver.left + sliver.width / 3.0);
+            for x in middles
+                .clone()
+                .step_by(97)
+                .chain(middles.rev().take(4))
+                .chain([layers[0].left + 0.3])
+            {
+                let expected = left_over_beyond(x) / left_over_beyond(0.0);
+                let found = draws.iter().filter(|&&draw| draw > x).count() as f64 / DRAWS as f64;
+                let se = (expected * (1.0 - expected) / DRAWS as f64).sqrt();
+                assert!((found - expected).abs() < 4.5 * se, "{found} beyond {x}, not {expected}");
+            }
         }
     }
 }

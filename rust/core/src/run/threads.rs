@@ -205,6 +205,10 @@ fn fill(machine: &mut Machine, sheet: &mut Sheet, first: u64, piece: Range<usize
     for start in piece.clone().step_by(plan.width()) {
         machine.pass(first + start as u64, piece.end - start);
         for column in &plan.columns {
+            if column.place.group_stride == 0 {
+                sheet.fill(column.index, machine.read(column, 0).0[0]);
+                continue;
+            }
             let rows = &mut sheet.column_mut(column.index)[start / LANES..][..plan.groups];
             rows.iter_mut().enumerate().for_each(|(group, row)| *row = machine.read(column, group));
         }
@@ -220,13 +224,17 @@ fn replay(
     first: u64,
     len: usize,
 ) -> Option<bool> {
+    sheet.truncate(len);
     let statuses = || job.tally.record.statuses().chain([0]);
     let flagged = |column| {
-        sheet
-            .column(column)
-            .iter()
-            .flat_map(|row| row.0)
-            .fold(false, |any, status| any | (status == REPLAY))
+        let any = || {
+            sheet
+                .column(column)
+                .iter()
+                .flat_map(|row| row.0)
+                .fold(false, |any, status| any | (status == REPLAY))
+        };
+        sheet.filled(column).map_or_else(any, |status| status == REPLAY)
     };
     if !statuses().any(flagged) {
         return Some(false);

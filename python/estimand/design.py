@@ -1,0 +1,103 @@
+"""What a study is, checked and in one form: its model, estimators, estimands and scenarios."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from estimand.estimate import checked_level
+from estimand.grid import Parameters, in_words, scenarios_of
+from estimand.keys import describe
+from estimand.signatures import ModelSignature
+from estimand.source import name_of
+
+# `Result.engines` lists the model and the loss beside the estimators.
+_RESERVED = ("model", "loss")
+
+
+@dataclass(frozen=True)
+class Design:
+    model: Callable[..., Any]
+    signature: ModelSignature
+    estimators: dict[str, Callable[..., Any]]
+    estimands: dict[str, Any]
+    scenarios: dict[str, Parameters]
+    level: float
+    loss: Callable[..., Any] | None
+    ledger: Any = None
+
+    @classmethod
+    def of(
+        cls,
+        model: Any,
+        estimators: Any,
+        estimand: Any,
+        grid: Any,
+        level: float,
+        loss: Any,
+        ledger: Any = None,
+    ) -> "Design":
+        signature, scenarios = ModelSignature(model), scenarios_of(grid)
+        for names in {tuple(parameters) for parameters in scenarios.values()}:
+            signature.complete(dict.fromkeys(names))
+        if loss is not None and not callable(loss):
+            raise TypeError(f"loss must be a function of estimate and truth, but is {loss!r}")
+        if loss is not None and estimand is None:
+            raise ValueError("a loss needs an estimand to compare the estimates with")
+        return cls(
+            model,
+            signature,
+            _estimators(estimators),
+            _estimands(estimand),
+            scenarios,
+            checked_level(level),
+            loss,
+            ledger,
+        )
+
+    def find(self, parameters: Parameters) -> tuple[str, Parameters]:
+        """The one scenario with these values."""
+        wanted = {name: describe(value) for name, value in parameters.items()}
+
+        def fits(scenario: Parameters) -> bool:
+            known = self.signature.defaults | scenario
+            return all(
+                name in known and describe(known[name]) == text for name, text in wanted.items()
+            )
+
+        found = [(name, scenario) for name, scenario in self.scenarios.items() if fits(scenario)]
+        if len(found) != 1:
+            example = in_words(found[0][1] if found else next(iter(self.scenarios.values())))
+            raise ValueError(
+                f"{in_words(parameters)} fits {len(found)} scenarios and must fit one, as {example} does"
+            )
+        return found[0]
+
+
+def _estimators(estimators: Any) -> dict[str, Callable[..., Any]]:
+    if isinstance(estimators, Mapping):
+        pairs = [(str(name), function) for name, function in estimators.items()]
+    else:
+        functions = estimators if isinstance(estimators, list | tuple) else [estimators]
+        pairs = [(name_of(function), function) for function in functions]
+    if not pairs:
+        raise ValueError("a study needs at least one estimator")
+    named: dict[str, Callable[..., Any]] = {}
+    for name, function in pairs:
+        if not callable(function):
+            raise TypeError(f"an estimator must be a function, but one is {function!r}")
+        if name in named:
+            raise ValueError(
+                f"two estimators are called {name!r}. Pass a dict to name them yourself."
+            )
+        if name in _RESERVED:
+            raise ValueError(
+                f"an estimator cannot be called {name!r}. Pass a dict to give it another name."
+            )
+        named[name] = function
+    return named
+
+
+def _estimands(estimand: Any) -> dict[str, Any]:
+    if isinstance(estimand, Mapping):
+        return {str(name): value for name, value in estimand.items()}
+    return {} if estimand is None else {"estimand": estimand}

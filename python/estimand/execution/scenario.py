@@ -1,0 +1,279 @@
+"""One scenario, ready to give the record of any replication by whichever engines it needs."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from estimand import _core
+from estimand.data import DataSet, Form
+from estimand.estimate import at_level
+from estimand.execution import transfer
+from estimand.execution.log import Log
+from estimand.execution.routine import Raised, Routine
+from estimand.grid import Parameters, in_words
+from estimand.record import Cell, Record
+from estimand.trace.functions import TracedData
+from estimand.trace.graph import Graph, Ref
+from estimand.trace.path import LOGGED, Refusal, describe
+
+MODEL, LOSS = "model", "loss"
+LOSS_FORM = Form("tuple", (0, 1))
+
+# The data sets that are held at once: few enough to stay in cache.
+BATCH_BYTES, LARGEST_BATCH = 1 << 20, 1024
+# Larger data sets are drawn as quickly by the model itself as by eight lanes at a time.
+LARGEST_TRANSFER = 1 << 16
+
+
+def stop(raised: Raised, what: str, replication: int, parameters: Parameters) -> Exception:
+    """The user's own exception, with where to find it again."""
+    where = f" of the scenario {in_words(parameters)}" if parameters else ""
+    raised.error.add_note(f"Raised by {what} in rep={replication}{where}.")
+    return raised.error
+
+
+def draw(
+    model: Routine,
+    replications: Sequence[int],
+    parameters: Parameters,
+    log: Log,
+    keep: Any = DataSet.of,
+) -> list[Any]:
+    sets = model.run(replications, replications, log, keep)
+    for replication, one in zip(replications, sets, strict=True):
+        if type(one) is Raised:
+            raise stop(one, "the model", replication, parameters)
+    return sets
+
+
+@dataclass
+class Scenario:
+    parameters: Parameters
+    level: float
+    form: Form
+    record: Record
+    model: Routine
+    estimators: dict[str, Routine]
+    # Each estimand is a constant, or a function of the data.
+    truths: dict[str, Any]
+    loss: Routine | None
+    data_bytes: int
+    # The Monte Carlo SEs of the constant estimands that were themselves simulated.
+    truth_mcse: dict[str, NDArray[Any]] = field(default_factory=dict)
+
+    # What the engine does. Without a graph, everything runs as Python.
+    graph: Graph | None = None
+    data: TracedData | None = None
+    outputs: list[tuple[int, Ref]] = field(default_factory=list)
+    data_outputs: list[tuple[int, Ref]] = field(default_factory=list)
+    # Why each function that always runs as Python does.
+    refusals: dict[str, Refusal] = field(default_factory=dict)
+    # Why the others might, in some replications.
+    causes: dict[str, list[Refusal]] = field(default_factory=dict)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {
+            name: value for name, value in vars(self).items() if not isinstance(value, _core.Plan)
+        }
+
+    @cached_property
+    def plan(self) -> _core.Plan:
+        assert self.graph is not None
+        return self.graph.plan(self.outputs)
+
+    @cached_property
+    def data_plan(self) -> _core.Plan:
+        assert self.graph is not None
+        return self.graph.plan(self.data_outputs)
+
+    @property
+    def is_native(self) -> bool:
+        """Whether the engine can run it alone, calling on Python only for odd replications."""
+        return self.graph is not None and not self.refusals
+
+    @property
+    def fixed_truths(self) -> dict[str, NDArray[Any]]:
+        return {
+            name: truth for name, truth in self.truths.items() if not isinstance(truth, Routine)
+        }
+
+    def _batch(self) -> int:
+        return max(1, min(LARGEST_BATCH, BATCH_BYTES // self.data_bytes))
+
+    def blank(self, count: int) -> NDArray[Any]:
+        """Records in which everything is still to be done."""
+        records = np.full((count, self.record.width), np.nan)
+        records[:, [0, *self.record.status.values()]] = _core.REPLAY
+        return records
+
+    def records(self, first: int, count: int, log: Log) -> NDArray[Any]:
+        records = self.blank(count)
+        step = self._batch()
+        for start in range(0, count, step):
+            part = records[start : start + step]
+            replications = range(first + start, first + start + len(part))
+            sets = self.run_engine(replications, part, log)
+            self.finish(replications, part, log, sets)
+        return records
+
+    def run_engine(
+        self, replications: range, records: NDArray[Any], log: Log, sets: Any = None
+    ) -> Any:
+        """Fills in what runs natively. Returns whichever data sets are at hand."""
+        if self.graph is None or self.data is None:
+            return sets
+        if MODEL in self.refusals:
+            sets = sets or self.draw(replications, log)
+            inputs, fits = transfer.pack(self.data, sets)
+            self.plan.evaluate(replications.start, records, inputs)
+            records[~fits] = self.blank(1)
+            return sets
+        self.plan.evaluate(replications.start, records)
+        if self.data_outputs and sets is None:
+            return transfer.unpack(self.data, self.data_plan, replications.start, len(replications))
+        return sets
+
+    def draw(self, replications: Sequence[int], log: Log) -> list[DataSet]:
+        sets = draw(self.model, replications, self.parameters, log)
+        for replication, one in zip(replications, sets, strict=True):
+            if one.form is not self.form and one.form != self.form:
+                raise TypeError(
+                    f"the model must return the same names in every replication, but it gave {self.form.names} "
+                    f"in rep=0 and {one.form.names} in rep={replication}"
+                )
+        return sets
+
+    def replay(self, replications: Sequence[int], records: NDArray[Any], log: Log) -> None:
+        """Finishes scattered replications that the engine could not."""
+        step = self._batch()
+        for start in range(0, len(records), step):
+            self.finish(replications[start : start + step], records[start : start + step], log)
+
+    def finish(
+        self, replications: Sequence[int], records: NDArray[Any], log: Log, sets: Any = None
+    ) -> None:
+        """Runs as Python whatever has the status REPLAY, or cannot run natively at all."""
+        with at_level(self.level):
+            _Batch(self, replications, records, log, sets).finish()
+
+    def score(self, replications: Sequence[int], records: NDArray[Any], sets: Any) -> None:
+        """Adds the truths and the losses, by Python, to records that have their estimates."""
+        batch, everything = (
+            _Batch(self, replications, records, Log(), sets),
+            np.ones(len(records), bool),
+        )
+        for name, truth in self.truths.items():
+            batch.truth(name, truth, everything)
+        for cell in self.record.cells if self.loss else ():
+            batch.loss(cell, records[:, self.record.status[cell.estimator]] == 0)
+
+
+class _Batch:
+    def __init__(
+        self,
+        scenario: Scenario,
+        replications: Sequence[int],
+        records: NDArray[Any],
+        log: Log,
+        sets: Any,
+    ) -> None:
+        self.scenario, self.replications, self.records, self.log = (
+            scenario,
+            replications,
+            records,
+            log,
+        )
+        self.sets: list[Any] = sets or [None] * len(records)
+
+    def finish(self) -> None:
+        scenario, records = self.scenario, self.records
+        everything = np.ones(len(records), bool)
+        redone = records[:, 0] == _core.REPLAY
+        records[:, 0] = 0
+        self._draw(np.flatnonzero(redone).tolist(), self.log)
+        for name, truth in scenario.truths.items():
+            refused = isinstance(truth, Routine) and truth.name in scenario.refusals
+            self.truth(name, truth, everything if refused else redone)
+        for name, routine in scenario.estimators.items():
+            status = records[:, scenario.record.status[name]]
+            asked = redone | (status == _core.REPLAY)
+            self._estimate(name, routine, asked)
+            if scenario.loss is not None:
+                for cell in scenario.record.cells_of[name]:
+                    self.loss(
+                        cell, (everything if LOSS in scenario.refusals else asked) & (status == 0)
+                    )
+
+    def _draw(self, rows: list[int], log: Log) -> None:
+        if missing := [row for row in rows if self.sets[row] is None]:
+            drawn = self.scenario.draw([self.replications[row] for row in missing], log)
+            for row, one in zip(missing, drawn, strict=True):
+                self.sets[row] = one
+
+    def _run(self, routine: Routine, rows: list[int], sets: Any = None) -> list[Any]:
+        if sets is None:
+            # Drawing again for an estimator's sake does not make the model any less native.
+            self._draw(rows, Log())
+            sets = [self.sets[row] for row in rows]
+        return routine.run([self.replications[row] for row in rows], sets, self.log)
+
+    def _numbers(
+        self, routine: Routine, rows: list[int], shape: tuple[int, ...], sets: Any = None
+    ) -> NDArray[Any]:
+        results = self._run(routine, rows, sets)
+        for row, result in zip(rows, results, strict=True):
+            if type(result) is Raised:
+                raise stop(
+                    result, f"the {routine.name}", self.replications[row], self.scenario.parameters
+                )
+            if np.shape(result) != shape:
+                raise TypeError(
+                    f"the {routine.name} must have shape {shape}, but has {np.shape(result)} in rep={self.replications[row]}"
+                )
+        return np.array(results, float).reshape(len(rows), -1)
+
+    def truth(self, name: str, truth: Any, asked: NDArray[Any]) -> None:
+        place = self.scenario.record.truths[name]
+        if rows := np.flatnonzero(asked).tolist():
+            values = (
+                self._numbers(truth, rows, place.shape)
+                if isinstance(truth, Routine)
+                else truth.reshape(-1)
+            )
+            self.records[rows, place.columns] = values
+
+    def _estimate(self, name: str, routine: Routine, asked: NDArray[Any]) -> None:
+        if not asked.any():
+            return
+        record, rows = self.scenario.record, np.flatnonzero(asked)
+        results = self._run(routine, rows.tolist())
+        self.records[rows, record.status[name]] = 0
+        if Raised in set(map(type, results)):
+            raised = np.array([type(result) is Raised for result in results])
+            for index in np.flatnonzero(raised):
+                self.log.add(
+                    name, "error", describe(results[index].error), self.replications[rows[index]]
+                )
+            self.records[rows[raised], record.status[name]] = LOGGED
+            rows, results = (
+                rows[~raised],
+                [result for result in results if type(result) is not Raised],
+            )
+        record.write(name, results, self.records, rows)
+
+    def loss(self, cell: Cell, asked: NDArray[Any]) -> None:
+        loss = self.scenario.loss
+        if loss is None or cell.truth is None:
+            return
+        self.records[asked, cell.loss] = np.nan
+        pairs = self.records[:, cell.columns(0)], self.records[:, cell.truth.columns]
+        if rows := np.flatnonzero(asked & np.isfinite(pairs).all(axis=(0, 2))).tolist():
+            sets = [
+                DataSet(LOSS_FORM, [part[row].reshape(cell.shape)[()] for part in pairs])
+                for row in rows
+            ]
+            self.records[rows, cell.loss] = self._numbers(loss, rows, (), sets)[:, 0]

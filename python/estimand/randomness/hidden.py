@@ -1,0 +1,84 @@
+"""Generators that no rebinding reaches: Python's `random`, and those that libraries draw from.
+
+Left alone they would give other draws for other numbers of workers. Once one is seen to move, it
+is seeded for each replication; and it is always put back as it was found.
+"""
+
+import random
+from typing import Any
+
+import numpy as np
+
+from estimand.source import reachable
+
+_KINDS = (np.random.Generator, np.random.RandomState, random.Random)
+_GLOBAL = [np.random.mtrand._rand, vars(random)["_inst"]]
+
+
+def _within(thing: Any, depth: int = 2) -> list[Any]:
+    """The generators that a library's object holds, such as an estimator's `random_state`."""
+    if isinstance(thing, _KINDS):
+        return [] if isinstance(thing, random.SystemRandom) else [thing]
+    if (
+        depth == 0
+        or isinstance(thing, type | type(random))
+        or (callable(thing) and hasattr(thing, "__name__"))
+    ):
+        return []
+    return [
+        found
+        for part in getattr(thing, "__dict__", {}).values()
+        for found in _within(part, depth - 1)
+    ]
+
+
+def state_of(generator: Any) -> Any:
+    if isinstance(generator, random.Random):
+        return generator.getstate()
+    is_new = isinstance(generator, np.random.Generator)
+    return generator.bit_generator.state if is_new else generator.get_state(legacy=False)
+
+
+def _set_state(generator: Any, state: Any) -> None:
+    if isinstance(generator, np.random.Generator):
+        generator.bit_generator.state = state
+    else:
+        (generator.setstate if isinstance(generator, random.Random) else generator.set_state)(state)
+
+
+def _same(a: Any, b: Any) -> bool:
+    if isinstance(a, dict):
+        return all(_same(a[key], b[key]) for key in a)
+    return a.tobytes() == b.tobytes() if isinstance(a, np.ndarray) else a == b
+
+
+class HiddenGenerators:
+    def __init__(self, key: tuple[int, ...], *roots: Any) -> None:
+        self.key = key
+        found = [generator for thing in reachable(*roots) for generator in _within(thing)]
+        self.generators = list({id(generator): generator for generator in _GLOBAL + found}.values())
+        self.in_use: list[int] = []
+
+    def save(self) -> list[Any]:
+        return [state_of(generator) for generator in self.generators]
+
+    def restore(self, saved: list[Any]) -> bool:
+        """Says whether one moved that was not being seeded; from now on it will be."""
+        moved = [index for index, state in enumerate(self.save()) if not _same(state, saved[index])]
+        for index in moved:
+            _set_state(self.generators[index], saved[index])
+        known, self.in_use = len(self.in_use), sorted({*self.in_use, *moved})
+        return len(self.in_use) > known
+
+    def seed(self, replication: int) -> None:
+        for index in self.in_use:
+            generator, words = self.generators[index], (*self.key, replication, index)
+            entropy = np.array(words, np.uint64)
+            if isinstance(generator, random.Random):
+                generator.seed(entropy.tobytes())
+            elif isinstance(generator, np.random.Generator):
+                generator.bit_generator.state = type(generator.bit_generator)(entropy).state
+            elif isinstance(generator._bit_generator, np.random.MT19937):
+                generator.seed(entropy.view(np.uint32))
+            else:
+                generator._bit_generator.state = type(generator._bit_generator)(entropy).state

@@ -1,0 +1,352 @@
+"""Making arrays, and moving their elements: views, copies, stacking and repeating."""
+
+import operator
+from collections.abc import Callable
+from functools import partial
+from math import prod
+from typing import Any
+
+import numpy as np
+from numpy.lib.array_utils import normalize_axis_index
+from numpy.lib.stride_tricks import sliding_window_view
+
+from estimand.trace.buffer import window
+from estimand.trace.dispatch import ATTRIBUTES, BOUND, METHODS, is_symbolic, plain, rule, view_like
+from estimand.trace.graph import RANK, positions, row_major
+from estimand.trace.path import current, refuse
+from estimand.trace.rules.elementwise import astype, supported
+from estimand.trace.rules.selections import paired, select, with_length
+from estimand.trace.values import ARRAY, Array, Selection, Traced, array, operand, python_scalar
+
+
+def as_view(function: Callable[..., Any], x: Any, *args: Any, **options: Any) -> Any:
+    """Lets NumPy make its view of blank memory, and takes the same view of `x`."""
+    x = array(x)
+    if is_symbolic((args, options)):
+        refuse("the shape of a view depends on the data")
+    memory = np.empty(x.buffer.size, bool)
+    result = function(window(memory, x.offset, x.shape, x.strides), *plain(args), **plain(options))
+    if isinstance(result, np.ndarray):
+        return view_like(x, memory, result)
+    return type(result)(view_like(x, memory, part) for part in result)
+
+
+def as_copy(function: Callable[..., Any], x: Any, *args: Any, **options: Any) -> Any:
+    """Lets NumPy move the elements' positions, and takes the elements from there."""
+    x = array(x)
+    if is_symbolic((args, options)):
+        refuse("where the elements go depends on the data")
+    ref = x.ref
+    moved = np.asarray(function(positions(ref), *plain(args), **plain(options)))
+    if moved.size == 0:
+        return np.zeros(moved.shape, x.dtype)
+    return Array.of(current().graph.take(ref.node, moved), x.dtype)
+
+
+for _view in [
+    np.swapaxes, np.moveaxis, np.expand_dims, np.squeeze, np.atleast_2d, np.broadcast_to,
+    np.diagonal, np.flipud, np.fliplr, np.split, np.array_split, np.hsplit, np.vsplit,
+    np.matrix_transpose, sliding_window_view,
+]:  # fmt: skip
+    rule(_view, method=hasattr(np.ndarray, _view.__name__))(partial(as_view, _view))
+
+for _copy in [np.tile, np.roll, np.resize]:
+    rule(_copy)(partial(as_copy, _copy))
+
+
+@rule(np.compress)
+def compress(condition: Any, a: Any, axis: int | None = None) -> Any:
+    if is_symbolic(condition):
+        return select(np.ravel(a) if axis is None else a, condition != 0, axis or 0)
+    return as_copy(lambda where: np.compress(plain(condition), where, axis), a)
+
+
+def lend(x: Selection, view: Selection) -> Selection:
+    x.lent = view.lent = True
+    return view
+
+
+@rule(np.transpose)
+def transpose(a: Any, axes: Any = None) -> Any:
+    if type(a) is Array and axes is None:
+        return a.viewed(a.offset, a.shape[::-1], a.strides[::-1])
+    if not isinstance(a, Selection):
+        return as_view(np.transpose, a, axes)
+    order = range(a.ndim)[::-1] if axes is None else [axis % a.ndim for axis in axes]
+    return lend(a, a.holding(np.transpose(a.content, order), list(order).index(a.axis)))
+
+
+def _spread(arguments: tuple[Any, ...]) -> Any:
+    return arguments[0] if len(arguments) == 1 else arguments or None
+
+
+METHODS["transpose"] = lambda a, *axes: transpose(a, _spread(axes))
+ATTRIBUTES.update(T=transpose, mT=np.matrix_transpose, real=lambda a: a)
+
+
+@rule(np.reshape)
+def reshape(a: Any, shape: Any, order: Any = "C") -> Any:
+    if isinstance(a, Selection):
+        length, *rest = shape if isinstance(shape, tuple | list) else (shape,)
+        same = length.ref == a.count.ref if is_symbolic(length) else length == -1
+        if a.axis or not same or prod(rest) != prod(a.content.shape[1:]):
+            refuse("reshaping would mix the rows of a selection")
+        return lend(a, a.holding(np.reshape(a.content, (-1, *rest))))
+    if order not in "CF":
+        refuse(f"order={order!r} is not native")
+    try:
+        return as_view(lambda blank: blank.reshape(plain(shape), order=order, copy=False), a)
+    except ValueError:
+        return reshape(copy(a), shape) if order == "C" else as_copy(np.reshape, a, shape, order)
+
+
+METHODS["reshape"] = lambda a, *shape, order="C": reshape(a, _spread(shape), order)
+
+
+@rule(np.ravel, method=True)
+def ravel(a: Any, order: str = "C") -> Any:
+    if isinstance(a, Selection):
+        if a.ndim == 1:
+            return a
+        mask = np.broadcast_to(a.wide_mask, a.content.shape)
+        return lend(a, Selection(copy(np.ravel(a.content, order)), array(np.ravel(mask, order))))
+    a = array(a)
+    contiguous = a.ref._replace(strides=a.strides).merged() == 1
+    return reshape(a if contiguous or order != "C" else copy(a), -1, order)
+
+
+METHODS["flatten"] = lambda a, order="C": copy(ravel(a, order))
+
+
+@rule(np.atleast_1d)
+def atleast_1d(a: Any) -> Any:
+    return asarray(a) if np.ndim(a) else reshape(a, 1)
+
+
+@rule(np.flip)
+def flip(m: Any, axis: Any = None) -> Any:
+    return m[::-1] if isinstance(m, Selection) and m.ndim == 1 else as_view(np.flip, m, axis)
+
+
+@rule(np.copy, method=True)
+def copy(a: Any) -> Any:
+    if isinstance(a, Selection):
+        return a.holding(a.content.copy())
+    a = array(a)
+    if not a.symbolic:
+        return Array.known(np.array(a.plain()))
+    return Array.of(current().graph.copy(a.ref), a.dtype, a.kind)
+
+
+@rule(np.array)
+def make_array(value: Any, dtype: Any = None, *, copy: bool | None = True, ndmin: int = 0) -> Any:
+    if isinstance(value, list | tuple):
+        result = stack(
+            [make_array(item, copy=None) if is_symbolic(item) else item for item in value]
+        )
+    elif isinstance(value, Selection) or (value.kind is ARRAY and not copy):
+        result = value.copy() if copy else value
+    else:
+        result = Array.of(value.ref, value.dtype, ARRAY)
+    result = result if dtype is None else astype(result, dtype, copy=False)
+    return result[(None,) * (ndmin - result.ndim)] if ndmin > result.ndim else result
+
+
+@rule(np.asarray, np.asanyarray, np.ascontiguousarray)
+def asarray(a: Any, dtype: Any = None) -> Any:
+    return make_array(a, dtype, copy=None)
+
+
+@rule(np.fromiter, always=True)
+def fromiter(items: Any, dtype: Any) -> Any:
+    return Traced.call(np.array, (list(items), dtype), {})
+
+
+def _scalar_of(dtype: Any, value: Any) -> Any:
+    result = astype(asarray(value), dtype)
+    return result if result.ndim else result[()]
+
+
+for _type in (np.float64, np.int64, np.bool_):
+    rule(_type)(partial(_scalar_of, _type))
+
+
+@rule(np.full)
+def full(shape: Any, fill_value: Any, dtype: Any = None) -> Any:
+    value = array(fill_value if dtype is None else astype(fill_value, dtype))
+    return with_length(shape, lambda shape: copy(np.broadcast_to(value, shape)), uniform=True)
+
+
+@rule(np.full_like)
+def full_like(a: Any, fill_value: Any, dtype: Any = None, *, shape: Any = None) -> Any:
+    a = asarray(a) if is_symbolic(a) else array(a)
+    dtype = dtype or a.dtype
+    if isinstance(a, Selection) and shape is None:
+        return a.holding(full(a.content.shape, fill_value, dtype))
+    shape = a.shape if shape is None else shape
+    if is_symbolic((shape, fill_value)):
+        return full(shape, fill_value, dtype) if shape != () else asarray(astype(fill_value, dtype))
+    return np.full(shape, fill_value, dtype)
+
+
+for _make, _like, _value in [
+    (np.zeros, np.zeros_like, 0),
+    (np.ones, np.ones_like, 1),
+    (np.empty, np.empty_like, 0),
+]:
+    rule(_make)(lambda shape, dtype=float, value=_value: full(shape, value, dtype))
+    rule(_like)(
+        lambda a, dtype=None, *, shape=None, value=_value: full_like(a, value, dtype, shape=shape)
+    )
+
+
+@rule(np.concatenate)
+def concatenate(arrays: Any, axis: Any = 0) -> Any:
+    parts = [operand(part) for part in arrays]
+    if axis is None:
+        parts, axis = [np.ravel(part) for part in parts], 0
+    axis = normalize_axis_index(axis, parts[0].ndim)
+    if selections := [part for part in parts if isinstance(part, Selection)]:
+        return _concatenate_selections(parts, selections, axis)
+    if (
+        len({part.shape[:axis] + part.shape[axis + 1 :] for part in parts}) > 1
+        or parts[0].ndim > RANK
+    ):
+        refuse("the arrays to be joined do not have matching shapes of up to four axes")
+    dtype = supported(np.result_type(*(part.dtype for part in parts)))
+    shape = list(parts[0].shape)
+    shape[axis] = sum(part.shape[axis] for part in parts)
+    pieces, start, step = [], 0, row_major(tuple(shape))[axis]
+    for part in filter(lambda part: part.size, parts):
+        pieces.append((start, part.ref))
+        start += part.shape[axis] * step
+    return Array.of(current().graph.assemble(tuple(shape), pieces), dtype)
+
+
+def _concatenate_selections(parts: list[Any], selections: list[Selection], axis: int) -> Any:
+    if len({part.axis for part in selections}) > 1:
+        refuse("an array would have two axes whose lengths depend on the data")
+    if selections[0].axis == axis:
+        contents = [getattr(part, "content", part) for part in parts]
+        masks = [
+            part.mask if isinstance(part, Selection) else np.ones(part.shape[axis], bool)
+            for part in parts
+        ]
+        return Selection(concatenate(contents, axis), concatenate(masks), axis)
+    if len(selections) < len(parts):
+        refuse("an array of fixed length is stacked beside a selection")
+    selections = paired(*selections)
+    return selections[0].holding(concatenate([part.content for part in selections], axis))
+
+
+def _each(parts: Any) -> list[Any]:
+    return [operand(part) for part in parts]
+
+
+@rule(np.stack)
+def stack(arrays: Any, axis: int = 0) -> Any:
+    parts = _each(arrays)
+    if all(type(part) is Array and not part.shape for part in parts):
+        dtype = supported(np.result_type(*{part.dtype for part in parts}))
+        return Array.of(
+            current().graph.assemble(
+                (len(parts),), [(index, part.ref) for index, part in enumerate(parts)]
+            ),
+            dtype,
+        )
+    axis = normalize_axis_index(axis, parts[0].ndim + 1)
+    return concatenate([part[(slice(None),) * axis + (None,)] for part in parts], axis)
+
+
+@rule(np.hstack)
+def hstack(arrays: Any) -> Any:
+    parts = [np.atleast_1d(part) for part in _each(arrays)]
+    return concatenate(parts, 0 if parts[0].ndim == 1 else 1)
+
+
+@rule(np.vstack)
+def vstack(arrays: Any) -> Any:
+    return concatenate([part[(None,) * max(2 - part.ndim, 0)] for part in _each(arrays)])
+
+
+@rule(np.column_stack)
+def column_stack(arrays: Any) -> Any:
+    parts = [np.atleast_1d(part) for part in _each(arrays)]
+    return concatenate([part[:, None] if part.ndim == 1 else part for part in parts], 1)
+
+
+def _bracketed(join: Callable[..., Any], _: Any, items: Any) -> Any:
+    items = items if isinstance(items, tuple) else (items,)
+    return join([np.r_[item] if isinstance(item, slice) else item for item in items])
+
+
+BOUND[type(np.c_), "__getitem__"] = partial(_bracketed, column_stack)
+BOUND[type(np.r_), "__getitem__"] = partial(
+    _bracketed, lambda items: concatenate([np.atleast_1d(item) for item in _each(items)])
+)
+rule(np.append)(lambda arr, values, axis=None: concatenate([arr, values], axis))
+
+
+@rule(np.insert)
+def insert(arr: Any, obj: int, values: Any, axis: int | None = None) -> Any:
+    arr = np.ravel(array(arr)) if axis is None else array(arr)
+    if np.ndim(values) or is_symbolic(obj):
+        refuse("insert is native only for one value at a fixed position")
+    source = np.append(arr, astype(values, arr.dtype))
+    return source[np.insert(np.arange(arr.size).reshape(arr.shape), plain(obj), arr.size, axis)]
+
+
+@rule(np.delete)
+def delete(arr: Any, obj: Any, axis: int | None = None) -> Any:
+    if not is_symbolic(obj):
+        return as_copy(np.delete, arr, obj, axis)
+    arr = np.ravel(arr) if axis is None else arr
+    axis = (axis or 0) % arr.ndim
+    keep = Traced.call(np.ones, (arr.shape[axis], bool), {})
+    keep[obj] = False
+    return select(operand(arr), keep, axis)
+
+
+@rule(np.repeat, method=True)
+def repeat(a: Any, repeats: Any, axis: int | None = None) -> Any:
+    a = array(a)
+    if is_symbolic(repeats) or np.ndim(repeats) or axis is not None:
+        return as_copy(np.repeat, a, repeats, axis)
+    return copy(np.broadcast_to(np.ravel(a)[:, None], (a.size, repeats))).reshape(-1)
+
+
+@rule(np.diag)
+def diag(v: Any, k: int = 0) -> Any:
+    v = array(v)
+    if v.ndim != 1:
+        return np.diagonal(v, k)
+    matrix = Array.known(np.zeros((len(v) + abs(k),) * 2, v.dtype))
+    places = np.arange(len(v))
+    matrix[places + max(-k, 0), places + max(k, 0)] = v
+    return matrix
+
+
+@rule(np.fill_diagonal)
+def fill_diagonal(a: Any, val: Any) -> None:
+    a[(np.arange(min(a.shape)),) * a.ndim] = val
+
+
+def _triangle(function: Any, m: Any, k: int = 0) -> Any:
+    return np.where(function(np.ones(m.shape[-2:], bool), k), m, np.zeros((), m.dtype))
+
+
+rule(np.triu)(partial(_triangle, np.triu))
+rule(np.tril)(partial(_triangle, np.tril))
+rule(np.shape)(lambda a: asarray(a).shape)
+rule(np.ndim)(lambda a: a.ndim if isinstance(a, Traced) else asarray(a).ndim)
+rule(np.size)(lambda a, axis=None: asarray(a).size if axis is None else asarray(a).shape[axis])
+rule(np.isscalar)(lambda element: isinstance(element, Array) and element.kind is not ARRAY)
+rule(np.broadcast_arrays)(
+    lambda *arrays: tuple(
+        np.broadcast_to(x, np.broadcast_shapes(*(array(x).shape for x in arrays)))
+        for x in _each(arrays)
+    )
+)
+METHODS["fill"] = lambda a, value: operator.setitem(a, ..., value)
+METHODS["item"] = lambda a: python_scalar(np.reshape(a, ()))
+METHODS["tolist"] = lambda a: [row.tolist() for row in a] if a.ndim else python_scalar(a)

@@ -1,0 +1,1 @@
+"""The commonest statsmodels calls, on this package's own regressions."""
