@@ -24,7 +24,7 @@ class Rebinder:
         self._copies: dict[int, tuple[Any, Any]] = {}
 
     def replace(self, thing: Any) -> Any:
-        """What stands for `thing`, or `NotImplemented` to have it copied with its parts replaced."""
+        """What stands for `thing`, or `NotImplemented` for a copy with its parts replaced."""
         raise NotImplementedError
 
     def copied(self, original: Any, copy: Any) -> None:

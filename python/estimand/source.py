@@ -6,6 +6,7 @@ import sysconfig
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cache, lru_cache, partial
+from itertools import pairwise
 from pathlib import Path
 from types import CodeType, FunctionType, MethodType, ModuleType
 from typing import Any
@@ -77,7 +78,7 @@ def facts(code: CodeType) -> Facts:
         loops = any(
             step.opname.startswith(("JUMP_BACKWARD", "POP_JUMP_BACKWARD")) for step in steps
         )
-        for step, following in zip(steps, steps[1:], strict=False):
+        for step, following in pairwise(steps):
             line = (step.positions and step.positions.lineno) or part.co_firstlineno
             if step.opname in ("LOAD_GLOBAL", "LOAD_NAME"):
                 global_names[step.argval] = None

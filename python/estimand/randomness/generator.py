@@ -326,7 +326,8 @@ class StreamGenerator(np.random.Generator):
         mean, cov, xp = self.xp.asarray(mean, float), self.xp.asarray(cov, float), self.xp
         if mean.ndim != 1 or cov.shape != mean.shape * 2:
             raise ValueError(
-                f"mean must be a vector and cov a square of its length, but they are {mean.shape} and {cov.shape}"
+                f"mean must be a vector and cov a square of its length, "
+                f"but they are {mean.shape} and {cov.shape}"
             )
         self._require(xp.abs(cov - cov.T) <= tol * xp.abs(cov).max(), "cov must be symmetric")
         return self.standard_normal((*_as_shape(size), len(mean))) @ self._factor(cov, tol).T + mean

@@ -1,6 +1,5 @@
 """`np.random.*` and `RandomState`, as other spellings of a study's generator."""
 
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -23,7 +22,7 @@ def _uniform(rng: Any, low: Any = 0.0, high: Any = 1.0, size: Any = None) -> Any
     return low + (high - low) * rng.random(rng._size(size, low, high))
 
 
-_RENAMED: dict[str, Callable[..., Any]] = {
+_RENAMED: dict[str, Any] = {
     "rand": lambda rng, *shape: rng.random(shape or None),
     "randn": lambda rng, *shape: rng.standard_normal(shape or None),
     "random_sample": lambda rng, size=None: rng.random(size),

@@ -28,21 +28,19 @@ DEFAULT_UFUNC: list[Callable[[Any], Rule]] = []
 
 # Their functions depend on their arguments alone, so a call on known values is made once.
 PURE_PACKAGES = {
-    "numpy",
-    "scipy",
-    "math",
-    "cmath",
-    "statistics",
-    "pandas",
-    "fractions",
-    "builtins",
-    "_operator",
-}
-IMPURE = {"save", "savez", "savetxt", "tofile", "dump", "seterr", "set_printoptions", "sample", "to_csv", "read_csv", "load", "loadtxt", "genfromtxt"}  # fmt: skip
+    "numpy", "scipy", "math", "cmath", "statistics", "pandas", "fractions", "builtins", "_operator",
+}  # fmt: skip
+IMPURE = {
+    "save", "savez", "savetxt", "tofile", "dump", "seterr", "set_printoptions", "sample", "to_csv",
+    "read_csv", "load", "loadtxt", "genfromtxt",
+}  # fmt: skip
 
 # Rules for other packages load once the user's code has imported the package.
 _RULE_MODULES = {
-    "numpy": ["arrays", "indexing", "selections", "elementwise", "reductions", "order", "linalg", "numerics", "python"],
+    "numpy": [
+        "arrays", "indexing", "selections", "elementwise", "reductions", "order", "linalg",
+        "numerics", "python",
+    ],
     "scipy.special": ["special"],
     "scipy.linalg": ["scipy_linalg"],
     "scipy.stats": ["distributions", "statistics"],

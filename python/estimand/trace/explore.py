@@ -60,7 +60,7 @@ class Trace:
 
 @dataclass
 class Node:
-    """A place in the tree of decisions: a guard with two sides, the end of a path, or unexplored."""
+    """A place in the tree of decisions: a guard with two sides, a path's end, or unexplored."""
 
     script: tuple[bool, ...]
     guard: Ref | None = None
@@ -191,7 +191,7 @@ class Explorer:
             for key in shapes
             if all(key in refs and refs[key] == leaves[0][key] for refs in leaves)
         }
-        # One path's outputs need no choosing; but on several, even equal ones may be costly and rare.
+        # Even equal outputs of several paths stay on their sides: they may be costly and rare.
         shared = {
             key: ref
             for key, ref in shared.items()

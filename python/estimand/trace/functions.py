@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from math import prod
 from typing import Any
 
@@ -227,9 +228,9 @@ def _flat_ref(value: Any, shape: Shape, check: Callable[[Shape], object]) -> Ref
         value = fixed(value, shape[0])
     if not isinstance(value, Traced | list | int | float | np.number | np.bool_ | np.ndarray):
         refuse(f"it returns a {type(plain(value)).__name__}")
-    value = array(value.to_numpy() if type(value).__name__ == "Series" else value)
-    check(value.shape)
-    return current().graph.flat(value.ref.broadcast(shape))
+    values = array(call(np.asarray, (value,), {}) if isinstance(value, Traced) else value)
+    check(values.shape)
+    return current().graph.flat(values.ref.broadcast(shape))
 
 
 def trace_estimator(
@@ -253,9 +254,7 @@ def trace_estimator(
             for field, value in enumerate(cell.fields_in(results)):
                 place = (cell.columns(field).start, field)
                 if value is not None:
-                    refs[place] = _flat_ref(
-                        value, cell.shape, lambda shape: cell.check_shape(field, shape)
-                    )
+                    refs[place] = _flat_ref(value, cell.shape, partial(cell.check_shape, field))
                 elif field == 0:
                     refs[place] = graph.number(ABSENT.value).broadcast((cell.size,))
         return Outputs(refs)

@@ -128,7 +128,7 @@ class Graph:
             self.bounds[node] = (min(lows), max(highs))
 
     def map(self, function: Any, *refs: Ref) -> Ref:
-        """An elementwise function, by the engine's name or as a ufunc, of equal-shaped arguments."""
+        """An elementwise function (the engine's name for it, or a ufunc) of equal shapes."""
         op, shape = "Map" if isinstance(function, str) else "Foreign", refs[0].shape
         if not shape:
             return Ref(self.add(op, function, (), [ref.view(()) for ref in refs]), 0, (), ())
@@ -236,7 +236,7 @@ def strided(node: int, where: NDArray[Any]) -> Ref | None:
 def _piece(
     node: int, group: NDArray[Any], places: NDArray[Any], shape: Shape
 ) -> tuple[int, Ref] | None:
-    """The elements `group` of an array as one copy, if they form a box that is a view of the node."""
+    """The elements `group` of an array as one copy, if they form a box that views the node."""
     first = int(group[0])
     if len(group) == 1:
         return first, Ref(node, int(places[first]), (), ())

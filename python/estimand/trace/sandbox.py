@@ -1,7 +1,7 @@
 """The world as a traced function sees it: stand-ins for libraries, and copies of all else."""
 
+import builtins
 import operator
-import sys
 from enum import Enum
 from types import FunctionType, ModuleType
 from typing import Any
@@ -17,7 +17,10 @@ from estimand.trace.path import Refusal, refuse
 from estimand.trace.rules.python import BUILTINS
 
 # They handle traced values like any others, and have no effects of their own.
-_GENERIC_PACKAGES = {"itertools", "functools", "_functools", "operator", "_operator", "collections", "typing", "dataclasses", "copy", "contextlib", "estimand"}  # fmt: skip
+_GENERIC_PACKAGES = {
+    "itertools", "functools", "_functools", "operator", "_operator", "collections", "typing",
+    "dataclasses", "copy", "contextlib", "estimand",
+}  # fmt: skip
 
 
 class ReadOnlyModule(LazyModule):
@@ -63,8 +66,9 @@ class Sandbox(RandomRebinder):
             isinstance(thing, type) and issubclass(thing, Enum)
         ):
             return thing
-        if getattr(sys.modules["builtins"], str(getattr(thing, "__name__", "")), None) is thing:
-            return BUILTINS[thing.__name__]
+        name = str(getattr(thing, "__name__", ""))
+        if vars(builtins).get(name) is thing:
+            return BUILTINS[name]
         is_definition = (
             callable(thing) and hasattr(thing, "__name__") and not hasattr(thing, "cache_info")
         )

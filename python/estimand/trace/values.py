@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from estimand.trace.buffer import EXACT, Buffer, constant, window
-from estimand.trace.graph import Bounds, Ref, Shape, row_major
+from estimand.trace.graph import Ref, Shape, row_major
 from estimand.trace.path import current, refuse
 
 BOOL, INT, FLOAT = np.dtype(bool), np.dtype(np.int64), np.dtype(float)
@@ -109,7 +109,7 @@ class Traced:
     __deepcopy__ = __copy__
 
     def __divmod__(self, other: Any) -> Any:
-        return self // other, self % other  # type: ignore[operator]
+        return self // other, self % other
 
     def __rdivmod__(self, other: Any) -> Any:
         return other // self, other % self
@@ -193,7 +193,8 @@ class Array(Traced):
         return self.buffer.read(self.offset, self.shape, self.strides)
 
     @property
-    def bounds(self) -> Bounds | None:
+    def bounds(self) -> Any:
+        """The least and greatest value, if they are known. Those of integers always are."""
         return current().graph.bounds.get(self.ref.node)
 
     @property
@@ -262,7 +263,7 @@ class Selection(Traced):
 
     __slots__ = ("axis", "content", "lent", "mask", "packed")
 
-    def __init__(self, content: Array, mask: Array, axis: int = 0, packed: bool = False) -> None:
+    def __init__(self, content: Any, mask: Any, axis: int = 0, packed: bool = False) -> None:
         self.content, self.mask, self.axis, self.packed = content, mask, axis, packed
         # Whether NumPy would have it share memory with another selection.
         self.lent = False
@@ -322,7 +323,7 @@ def python_scalar(value: Any) -> Any:
     return Array.of(value.ref, value.dtype, PYTHON) if isinstance(value, Array) else value.item()
 
 
-def array(value: Any) -> Array:
+def array(value: Any) -> Any:
     """Any argument as an array of fixed shape."""
     if type(value) is Array:
         return value

@@ -43,14 +43,16 @@ def as_copy(function: Callable[..., Any], x: Any, *args: Any, **options: Any) ->
     return Array.of(current().graph.take(ref.node, moved), x.dtype)
 
 
-for _view in [
+_VIEWS: list[Any] = [
     np.swapaxes, np.moveaxis, np.expand_dims, np.squeeze, np.atleast_2d, np.broadcast_to,
     np.diagonal, np.flipud, np.fliplr, np.split, np.array_split, np.hsplit, np.vsplit,
     np.matrix_transpose, sliding_window_view,
-]:  # fmt: skip
+]  # fmt: skip
+for _view in _VIEWS:
     rule(_view, method=hasattr(np.ndarray, _view.__name__))(partial(as_view, _view))
 
-for _copy in [np.tile, np.roll, np.resize]:
+_COPIES: list[Any] = [np.tile, np.roll, np.resize]
+for _copy in _COPIES:
     rule(_copy)(partial(as_copy, _copy))
 
 
@@ -104,7 +106,7 @@ METHODS["reshape"] = lambda a, *shape, order="C": reshape(a, _spread(shape), ord
 
 
 @rule(np.ravel, method=True)
-def ravel(a: Any, order: str = "C") -> Any:
+def ravel(a: Any, order: Any = "C") -> Any:
     if isinstance(a, Selection):
         if a.ndim == 1:
             return a
@@ -189,15 +191,17 @@ def full_like(a: Any, fill_value: Any, dtype: Any = None, *, shape: Any = None) 
     return np.full(shape, fill_value, dtype)
 
 
-for _make, _like, _value in [
-    (np.zeros, np.zeros_like, 0),
-    (np.ones, np.ones_like, 1),
-    (np.empty, np.empty_like, 0),
-]:
-    rule(_make)(lambda shape, dtype=float, value=_value: full(shape, value, dtype))
-    rule(_like)(
-        lambda a, dtype=None, *, shape=None, value=_value: full_like(a, value, dtype, shape=shape)
-    )
+def _filled(value: int, shape: Any, dtype: Any = float) -> Any:
+    return full(shape, value, dtype)
+
+
+def _filled_like(value: int, a: Any, dtype: Any = None, *, shape: Any = None) -> Any:
+    return full_like(a, value, dtype, shape=shape)
+
+
+for _name, _value in {"zeros": 0, "ones": 1, "empty": 0}.items():
+    rule(getattr(np, _name))(partial(_filled, _value))
+    rule(getattr(np, _name + "_like"))(partial(_filled_like, _value))
 
 
 @rule(np.concatenate)

@@ -38,7 +38,8 @@ _HOOKS |= {
 # Each function's value below the support and above it.
 _OUTSIDE = {
     "cdf": (0.0, 1.0), "sf": (1.0, 0.0), "logcdf": (-np.inf, 0.0), "logsf": (0.0, -np.inf),
-    "pdf": (0.0, 0.0), "pmf": (0.0, 0.0), "logpdf": (-np.inf, -np.inf), "logpmf": (-np.inf, -np.inf),
+    "pdf": (0.0, 0.0), "pmf": (0.0, 0.0),
+    "logpdf": (-np.inf, -np.inf), "logpmf": (-np.inf, -np.inf),
 }  # fmt: skip
 
 

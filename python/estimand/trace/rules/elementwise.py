@@ -195,6 +195,14 @@ def _sign(x: Any, dtype: Any) -> Any:
     return emit("Select", dtype, x > 0, 1, emit("Select", dtype, x < 0, -1, x))
 
 
+def _multiply_whole(x: Any, y: Any) -> Any:
+    return exact(_whole("Multiply")(x, y))
+
+
+def _heaviside(x: Any, at_zero: Any) -> Any:
+    return np.where(np.equal(x, 0), at_zero, np.maximum(np.sign(x), 0.0))[()]
+
+
 def _floats(name: str) -> Callable[..., Any]:
     return partial(emit, name, FLOAT)
 
@@ -223,7 +231,7 @@ def _ignoring_nan(ufunc: Any) -> dict[Any, Callable[..., Any]]:
 UFUNCS: dict[Any, dict[Any, Callable[..., Any]]] = {
     np.add: {FLOAT: _floats("Add"), INT: lambda *xy: exact(emit("Add", INT, *xy)), BOOL: _either},
     np.subtract: {FLOAT: _floats("Subtract"), INT: lambda *xy: exact(emit("Subtract", INT, *xy))},
-    np.multiply: {FLOAT: _floats("Multiply"), INT: lambda *xy: exact(_whole("Multiply")(*xy)), BOOL: _both},
+    np.multiply: {FLOAT: _floats("Multiply"), INT: _multiply_whole, BOOL: _both},
     np.floor_divide: {FLOAT: _floats("FloorDivide"), INT: _divide_whole("FloorDivide")},
     np.remainder: {FLOAT: _floats("Remainder"), INT: _divide_whole("Remainder")},
     np.fmod: {FLOAT: _floats("Fmod"), INT: _divide_whole("Fmod")},
@@ -237,7 +245,7 @@ UFUNCS: dict[Any, dict[Any, Callable[..., Any]]] = {
     np.absolute: _ordered("Absolute"),
     np.fabs: {FLOAT: _floats("Absolute")},
     np.sign: {dtype: partial(_sign, dtype=dtype) for dtype in (INT, FLOAT)},
-    np.heaviside: {FLOAT: lambda x, at_zero: np.where(np.equal(x, 0), at_zero, np.maximum(np.sign(x), 0.0))[()]},
+    np.heaviside: {FLOAT: _heaviside},
     np.minimum: _ordered("Minimum"),
     np.maximum: _ordered("Maximum"),
     np.fmin: _ignoring_nan(np.minimum),
@@ -268,7 +276,8 @@ UFUNCS: dict[Any, dict[Any, Callable[..., Any]]] = {
     np.radians: {FLOAT: lambda x: x * (math.pi / 180)},
     np.rad2deg: {FLOAT: lambda x: x * (180 / math.pi)},
     np.degrees: {FLOAT: lambda x: x * (180 / math.pi)},
-} | {
+}
+UFUNCS |= {
     getattr(np, name): {FLOAT: _floats(name.capitalize())}
     for name in [
         "divide", "copysign", "rint", "sqrt", "cbrt", "exp", "expm1", "log", "log1p", "log2",

@@ -232,7 +232,7 @@ class Series(Table):
         return inside if upper is None else inside.where(~(inside > upper), upper)
 
     def between(self, left: Any, right: Any) -> Any:
-        return (self >= left) & (self <= right)  # type: ignore[operator]
+        return (self >= left) & (self <= right)
 
 
 class Frame(Table):
@@ -405,7 +405,10 @@ _DELEGATED = {
     np.all: "all",
 }
 # These return a column again, or something else of pandas'.
-_KEEP_PANDAS = {np.cumsum, np.cumprod, np.clip, np.round, np.around, np.argsort, np.argmax, np.argmin, np.transpose, np.squeeze, np.take, np.repeat}  # fmt: skip
+_KEEP_PANDAS = {
+    np.cumsum, np.cumprod, np.clip, np.round, np.around, np.argsort, np.argmax, np.argmin,
+    np.transpose, np.squeeze, np.take, np.repeat,
+}  # fmt: skip
 
 
 def _tables_in(value: Any) -> list[Any]:

@@ -108,7 +108,7 @@ def _slice_mask(part: slice, length: Any, room: int) -> Any:
 
 
 def _split(x: Array, parts: list[Any]) -> tuple[Array, Any, int]:
-    """A view of `x`, and one mask or integer index along one of its axes, that together are `parts`."""
+    """`parts` as a view of `x`, and one mask or integer index along one axis of that view."""
     fancy = [at for at, part in enumerate(parts) if not _is_basic(part) or is_symbolic(part)]
     numbers = [at for at, part in enumerate(parts) if not (part is None or isinstance(part, slice))]
     shaped = any(not isinstance(parts[at], slice) and np.ndim(parts[at]) for at in fancy)

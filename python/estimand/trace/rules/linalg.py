@@ -165,7 +165,7 @@ def _square(a: Any) -> Array:
     return a
 
 
-def _matrices(x: Array, batch: tuple[int, ...]) -> tuple[int, int, tuple[int, ...]]:
+def _matrices(x: Any, batch: tuple[int, ...]) -> tuple[int, int, tuple[int, ...]]:
     ref = current().graph.grouped(x.ref.broadcast(batch + x.shape[-2:]), len(batch))
     return ref.view((ref.strides[0], ref.strides[1] * x.shape[-1], ref.strides[1]))
 

@@ -252,17 +252,19 @@ _MATH: dict[str, Callable[..., Any]] = {
     "asinh": np.arcsinh, "acosh": np.arccosh, "atanh": np.arctanh,
     "erf": partial(_special, "erf"), "erfc": partial(_special, "erfc"),
     "gamma": partial(_special, "gamma"), "lgamma": partial(_special, "gammaln"),
-} | {
+}  # fmt: skip
+_MATH |= {
     name: getattr(np, name)
     for name in [
-        "sqrt", "cbrt", "exp", "exp2", "expm1", "log1p", "log2", "log10", "sin", "cos", "tan", "sinh",
-        "cosh", "tanh", "hypot", "fabs", "fmod", "copysign", "degrees", "radians",
+        "sqrt", "cbrt", "exp", "exp2", "expm1", "log1p", "log2", "log10", "sin", "cos", "tan",
+        "sinh", "cosh", "tanh", "hypot", "fabs", "fmod", "copysign", "degrees", "radians",
     ]
 }  # fmt: skip
 for _name, _function in _MATH.items():
     rule(getattr(math, _name))(partial(_math, _function))
 for _name in ["isnan", "isinf", "isfinite"]:
-    rule(getattr(math, _name))(lambda x, test=getattr(np, _name): python_scalar(test(_number(x))))
+    _test = getattr(np, _name)
+    rule(getattr(math, _name))(lambda x, test=_test: python_scalar(test(_number(x))))
 
 
 def _of_items(function: Callable[..., Any], items: Any) -> Any:

@@ -1,8 +1,9 @@
 """Sums, means, variances, extremes and running totals, over arrays, selections and non-NaNs."""
 
 import math
+from dataclasses import dataclass
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
@@ -16,7 +17,8 @@ from estimand.trace.values import BOOL, FLOAT, INT, Array, Selection, array, bou
 _IDENTITY = {"Sum": 0, "Product": 1, "Min": math.inf, "Max": -math.inf}
 
 
-class Sample(NamedTuple):
+@dataclass(frozen=True)
+class Sample:
     """What a reduction works on: values, the axes, and which of the values count."""
 
     values: Any
@@ -244,21 +246,27 @@ def running(name: str, skip_nan: bool, a: Any, axis: Any = None, dtype: Any = No
     return a.holding(result) if isinstance(a, Selection) else result
 
 
-for _nan, _skip in [("", False), ("nan", True)]:
-    for _function, _rule in {
-        "sum": partial(total, "Sum", _skip),
-        "prod": partial(total, "Product", _skip),
-        "mean": partial(mean, _skip),
-        "var": partial(variance, _skip),
-        "std": lambda *args, _skip=_skip, **options: np.sqrt(variance(_skip, *args, **options)),
-        "min": partial(extreme, "Min", _skip),
-        "max": partial(extreme, "Max", _skip),
-        "argmin": partial(position_of, "Min", _skip),
-        "argmax": partial(position_of, "Max", _skip),
-        "cumsum": partial(running, "Sum", _skip),
-        "cumprod": partial(running, "Product", _skip),
-    }.items():
-        rule(getattr(np, _nan + _function), method=not _skip)(_rule)
+def deviation(skip_nan: bool, *args: Any, **options: Any) -> Any:
+    return np.sqrt(variance(skip_nan, *args, **options))
+
+
+# Each takes first whether to skip NaN.
+_REDUCTIONS: dict[str, Any] = {
+    "sum": partial(total, "Sum"),
+    "prod": partial(total, "Product"),
+    "mean": mean,
+    "var": variance,
+    "std": deviation,
+    "min": partial(extreme, "Min"),
+    "max": partial(extreme, "Max"),
+    "argmin": partial(position_of, "Min"),
+    "argmax": partial(position_of, "Max"),
+    "cumsum": partial(running, "Sum"),
+    "cumprod": partial(running, "Product"),
+}
+for _name, _rule in _REDUCTIONS.items():
+    rule(getattr(np, _name), method=True)(partial(_rule, False))
+    rule(getattr(np, "nan" + _name))(partial(_rule, True))
 
 rule(np.amin)(np.min)
 rule(np.amax)(np.max)

@@ -216,13 +216,13 @@ def rankdata(a: Any, method: str = "average") -> Any:
     below, through = _tie_bounds(a)
     if method == "average":
         return (below + through + 1) / 2
-    ranks = {
+    methods: dict[str, Any] = {
         "min": lambda: below + 1,
         "max": lambda: through,
         "dense": lambda: np.searchsorted(np.unique(a), a) + 1,
         "ordinal": lambda: np.argsort(np.argsort(a)) + 1,
-    }[method]()
-    return astype(ranks, stats.rankdata([0.0], method).dtype)
+    }
+    return astype(methods[method](), stats.rankdata([0.0], method).dtype)
 
 
 def _one_dimensional(*samples: Any) -> list[tuple[Any, Any]]:
@@ -295,7 +295,7 @@ def f_oneway(*samples: Any) -> Any:
 
 @rule(stats.levene)
 def levene(*samples: Any, center: str = "median") -> Any:
-    middle = {"median": np.median, "mean": np.mean}[center]
+    middle: Any = {"median": np.median, "mean": np.mean}[center]
     return f_oneway(*(np.abs(x - middle(x)) for x, _ in _one_dimensional(*samples)))
 
 
