@@ -1,15 +1,14 @@
 """A result as plain text."""
 
+import shutil
+import textwrap
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-from estimand.report.display import compact
+from estimand.report.display import MOST_ROWS, compact, ledger_of, notes, one_line, title
 
 if TYPE_CHECKING:
     from estimand.result import Result
-
-# A longer table shows only its two ends.
-MOST_ROWS = 80
 
 
 def aligned(header: Sequence[str], rows: Sequence[Sequence[str]], names: int = 1) -> list[str]:
@@ -27,15 +26,20 @@ def aligned(header: Sequence[str], rows: Sequence[Sequence[str]], names: int = 1
     return [line(row) for row in table]
 
 
-def shown_rows(result: "Result") -> list[int]:
-    every = list(range(len(result.measured[0])))
-    return every if len(every) <= MOST_ROWS else every[: MOST_ROWS // 2] + every[-MOST_ROWS // 2 :]
-
-
-def render(result: "Result") -> str:
-    which = shown_rows(result)
-    table = compact(result, which=which)
-    lines = aligned(table.header, table.rows, table.names)
-    if hidden := len(result.measured[0]) - len(which):
-        lines.insert(1 + MOST_ROWS // 2, f"... {hidden:,} more rows in .summary() ...")
-    return "\n".join([table.title, "", *lines, *([""] if table.notes else []), *table.notes])
+def render(result: "Result", measures: Sequence[str] | None = None, whole: bool = False) -> str:
+    """A table that is wider than the terminal continues beneath itself."""
+    table = compact(result, measures, None if whole else MOST_ROWS)
+    screen = max(shutil.get_terminal_size((100, 24)).columns, 60)
+    widths = [max(map(len, column)) + 2 for column in zip(table.header, *table.rows, strict=True)]
+    blocks = [[title(result)]]
+    for group in table.column_groups(widths, screen + 2):
+        header, *rows = ([row[column] for column in group] for row in (table.header, *table.rows))
+        blocks.append(lines := aligned(header, rows, table.names))
+        if table.hidden:
+            lines.insert(1 + len(rows) // 2, f"... {table.hidden:,} more rows in .summary() ...")
+    statements, explanation = ledger_of(result)
+    ledger = [f"{heading}: {text}" for heading, text in statements]
+    wrapper = textwrap.TextWrapper(screen, subsequent_indent="  ")
+    blocks.append(notes(result))
+    blocks += [[wrapper.fill(one_line(line)) for line in part] for part in (ledger, explanation)]
+    return "\n\n".join("\n".join(block) for block in blocks if block)
