@@ -1,13 +1,13 @@
 """What a study is, checked and in one form: its model, estimators, estimands and scenarios."""
 
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Collection, Iterable, Mapping
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from estimand.estimate import checked_level
-from estimand.grid import Parameters, in_words, scenarios_of
+from estimand.grid import Parameters, in_words, scenario_name, scenarios_of
 from estimand.keys import describe
-from estimand.signatures import ModelSignature
+from estimand.signatures import ModelSignature, suggestion
 from estimand.source import name_of
 
 # `Result.engines` lists the model and the loss beside the estimators.
@@ -24,6 +24,10 @@ class Design:
     level: float
     loss: Callable[..., Any] | None
     ledger: Any = None
+    # SciPy distributions, from which each replication draws these parameters afresh.
+    priors: dict[str, Any] = field(default_factory=dict)
+    # What scenarios share about the estimands, such as the values of an `es.functional`.
+    memo: dict[Any, Any] = field(default_factory=dict, compare=False, repr=False)
 
     @classmethod
     def of(
@@ -37,22 +41,47 @@ class Design:
         ledger: Any = None,
     ) -> "Design":
         signature, scenarios = ModelSignature(model), scenarios_of(grid)
-        for names in {tuple(parameters) for parameters in scenarios.values()}:
-            signature.complete(dict.fromkeys(names))
+        given = dict.fromkeys(name for parameters in scenarios.values() for name in parameters)
+        # One that the grid leaves out may yet get a prior or a range, so only a run needs them all.
+        signature.complete(given | dict.fromkeys(signature.names))
+        estimands = _estimands(estimand)
+        if ledger is not None:
+            if not hasattr(ledger, "tied"):
+                raise TypeError(f"ledger must be an es.Ledger, but is {ledger!r:.60}")
+            ledger, estimands = ledger.tied(estimands, [*signature.names, *given])
         if loss is not None and not callable(loss):
             raise TypeError(f"loss must be a function of estimate and truth, but is {loss!r}")
-        if loss is not None and estimand is None:
+        if loss is not None and not estimands:
             raise ValueError("a loss needs an estimand to compare the estimates with")
         return cls(
             model,
             signature,
             _estimators(estimators),
-            _estimands(estimand),
+            estimands,
             scenarios,
             checked_level(level),
             loss,
             ledger,
         )
+
+    def at(self, scenarios: Iterable[Parameters]) -> "Design":
+        """The same study with other scenarios."""
+        return replace(self, scenarios={scenario_name(one): one for one in scenarios})
+
+    def without(self, names: Collection[str]) -> list[Parameters]:
+        """The distinct scenarios that remain when these parameters are taken out of the grid."""
+        known = self.signature.names
+        for name in names:
+            if name not in known and not self.signature.is_open:
+                raise ValueError(
+                    f"the model does not take {name!r}. Its parameters are: "
+                    f"{', '.join(known) or 'none'}.{suggestion(name, known)}"
+                )
+        remaining = (
+            {name: value for name, value in scenario.items() if name not in names}
+            for scenario in self.scenarios.values()
+        )
+        return list(self.at(remaining).scenarios.values())
 
     def find(self, parameters: Parameters) -> tuple[str, Parameters]:
         """The one scenario with these values."""
@@ -68,7 +97,8 @@ class Design:
         if len(found) != 1:
             example = in_words(found[0][1] if found else next(iter(self.scenarios.values())))
             raise ValueError(
-                f"{in_words(parameters)} fits {len(found)} scenarios and must fit one, as {example} does"
+                f"{in_words(parameters)} fits {len(found)} scenarios and must fit one, "
+                f"as {example} does"
             )
         return found[0]
 

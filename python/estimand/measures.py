@@ -9,6 +9,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from estimand.errors import warn
+from estimand.grid import in_words
 from estimand.outcome import MOMENTS, Outcome
 from estimand.record import Cell
 
@@ -21,7 +23,7 @@ MEASURES = (
 )  # fmt: skip
 COUNTS = ("reps", "failed", "n_se", "n_interval", "n_pvalue")
 COLUMNS = (
-    "estimator", "estimand", "truth", *COUNTS,
+    "estimator", "estimand", "truth", "truth_mcse", *COUNTS,
     *(name + suffix for name in MEASURES for suffix in ("", "_mcse")), "heavy_tails",
 )  # fmt: skip
 _NEED_NO_TRUTH = {
@@ -33,6 +35,8 @@ _NEED_NO_TRUTH = {
     "rejection_rate",
 }
 _JOINT = {"mse", "rmse", "risk"}
+# A simulated truth's error moves coverage by about a tenth of a point at this share of the SE.
+_NOISY_TRUTH = 0.1
 
 
 class Moments(NamedTuple):
@@ -68,6 +72,8 @@ class Row(NamedTuple):
     cell: Cell
     # None for the joint row of an array.
     component: int | None
+    # Its place in the outcome's sums.
+    place: int = 0
 
     @property
     def estimand(self) -> str:
@@ -77,14 +83,14 @@ class Row(NamedTuple):
         return f"{self.cell.estimand}[{', '.join(map(str, index))}]"
 
 
-def _rows(outcome: Outcome) -> Iterator[tuple[Row, int, int]]:
-    """Each row, with its places in the outcome's sums and losses."""
+def _rows(outcome: Outcome) -> Iterator[tuple[Row, int]]:
+    """Each row, with its place in the outcome's losses."""
     start = 0
     for index, cell in enumerate(outcome.record.cells):
         for component in range(cell.size):
-            yield Row(outcome, cell, component), start + component, index
+            yield Row(outcome, cell, component, start + component), index
         if cell.shape and cell.truth:
-            yield Row(outcome, cell, None), start, index
+            yield Row(outcome, cell, None, start), index
         start += cell.size
 
 
@@ -108,12 +114,12 @@ def measure(
 ) -> tuple[list[Row], dict[str, Column]]:
     """The rows of a summary, and its columns after the parameters."""
     found = [found for outcome in outcomes for found in _rows(outcome)]
-    rows = [row for row, _, _ in found]
+    rows = [row for row, _ in found]
     if not rows:
         return rows, {name: np.zeros(0) for name in COLUMNS}
-    sums = np.array([row.outcome.sums[place] for row, place, _ in found])
-    order = np.array([row.outcome.order[place] for row, place, _ in found]).T
-    losses = np.array([row.outcome.losses[place] for row, _, place in found])
+    sums = np.array([row.outcome.sums[row.place] for row in rows])
+    order = np.array([row.outcome.order[row.place] for row in rows]).T
+    losses = np.array([row.outcome.losses[place] for row, place in found])
     joint = np.array([row.component is None for row in rows])
     has_truth = np.array([row.cell.truth is not None for row in rows])
     with np.errstate(all="ignore"):
@@ -122,10 +128,12 @@ def measure(
         heavy = _heavy(order[4], order[5]) & (not exact)
     values |= {"median_bias": (order[0], order[1]), "median_abs_error": (order[2], order[3])}
     estimate, _, se, _, width = parts
+    truth_mcse = np.array([_truth_mcse(row) for row in rows])
     columns: dict[str, Any] = {
         "estimator": np.array([row.cell.estimator for row in rows], object),
         "estimand": np.array([row.estimand for row in rows], object),
         "truth": np.where(has_truth & ~joint, _truths(rows, estimate), np.nan),
+        "truth_mcse": np.where(has_truth & ~joint, truth_mcse, np.nan),
         "reps": np.array([row.outcome.reps for row in rows]),
         "failed": np.array([row.outcome.failed[row.cell.estimator] for row in rows]),
     }
@@ -141,10 +149,61 @@ def measure(
             value,
             np.where(np.isnan(value), np.nan, 0.0 if exact else error),
         )
+    if truth_mcse.any():
+        _add_truth_error(rows, columns)
     # A joint row comes straight after its components.
     for index in np.flatnonzero(joint):
         heavy[index] = heavy[index - rows[index].cell.size : index].any()
     return rows, columns | {"heavy_tails": heavy}
+
+
+def _truth_mcse(row: Row) -> float:
+    errors = row.outcome.truth_mcse.get(row.cell.estimand)
+    return 0.0 if errors is None or row.component is None else errors.flat[row.component]
+
+
+def _add_truth_error(rows: list[Row], columns: dict[str, Column]) -> None:
+    """By the delta method. A simulated truth is independent of the replications."""
+    noise, truth, bias = (columns[name] for name in ("truth_mcse", "truth", "bias"))
+    in_mse = np.sqrt(4 * (bias * noise) ** 2 + 2 * noise**4)
+    for index, row in enumerate(rows):
+        if row.component is None:
+            in_mse[index] = in_mse[index - row.cell.size : index].sum()
+    with np.errstate(all="ignore"):
+        added = {
+            "bias": noise,
+            "median_bias": noise,
+            "relative_bias": noise * np.abs(columns["mean_estimate"]) / truth**2,
+            "mse": in_mse,
+            "rmse": in_mse / (2 * columns["rmse"]),
+            "risk": np.where([row.cell.loss is None for row in rows], in_mse, 0.0),
+        }
+    for name, error in added.items():
+        columns[f"{name}_mcse"] = np.hypot(columns[f"{name}_mcse"], np.nan_to_num(error))
+
+
+def warn_of_noisy_truths(outcomes: Sequence[Outcome], exact: bool = False) -> None:
+    """Warns once where a simulated truth's error is not small beside an estimator's own."""
+    rows, columns = measure([outcome for outcome in outcomes if outcome.truth_mcse], exact)
+    noise, spread = columns["truth_mcse"], columns["empirical_se"]
+    if len(noisy := np.flatnonzero((noise > _NOISY_TRUTH * spread) & (spread > 0))):
+        worst = noisy[np.argmax(noise[noisy] / spread[noisy])]
+        row = rows[worst]
+        warn(
+            f"the truth of {row.estimand!r} is itself simulated, with truth_mcse "
+            f"{noise[worst]:.2g}, which is not small beside the empirical_se {spread[worst]:.2g} "
+            f"of {row.cell.estimator!r} at {in_words(row.outcome.parameters)}. Give "
+            "es.functional more reps, or larger data sets."
+        )
+
+
+def truth_spread(rows: Sequence[Row]) -> Column:
+    """The Monte Carlo SE of each row's mean truth, where each replication has its own."""
+    sums = np.array([row.outcome.sums[row.place, :MOMENTS] for row in rows]).reshape(-1, MOMENTS)
+    with np.errstate(all="ignore"):
+        estimate = Moments.of(sums)
+        sampled = [row.outcome.record.weight is None for row in rows]
+        return np.where(sampled, estimate.se(estimate.yy), 0.0)
 
 
 def _truths(rows: list[Row], estimate: Moments) -> Column:

@@ -1,7 +1,6 @@
 """Runs a scenario's first replications as plain Python, to learn what its functions return."""
 
 from dataclasses import dataclass
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -11,13 +10,16 @@ from estimand.design import Design
 from estimand.errors import EstimationError, warn
 from estimand.execution.log import Log
 from estimand.execution.routine import Raised, Routine
-from estimand.execution.scenario import LOSS, MODEL, Scenario, draw, stop
+from estimand.execution.scenario import LOSS, Scenario, draw, stop
+from estimand.execution.truths import model_routine, truths_of
 from estimand.grid import Parameters
 from estimand.keys import stream_key
 from estimand.randomness.legacy import SEEDED
 from estimand.randomness.routing import seeds_itself
-from estimand.record import Record, Shape, shapes_of
-from estimand.signatures import RNG, Binding, bind_estimand, bind_estimator, unknown_name
+from estimand.record import Record, shapes_of
+from estimand.signatures import Binding, bind_estimator
+
+__all__ = ["Probe", "model_routine", "probe"]
 
 # The replications on which the engines are compared; only one where a data set is large.
 PROBES, LARGE_BYTES = 3, 1 << 22
@@ -34,28 +36,16 @@ class Probe:
     returned: dict[str, list[Any]]
 
 
-def model_routine(design: Design, parameters: Parameters, seed: int, streams: str) -> Routine:
-    return Routine(
-        MODEL,
-        partial(design.model, **parameters),
-        design.signature.binding,
-        stream_key(seed, streams, MODEL),
-    )
-
-
 def probe(design: Design, parameters: Parameters, seed: int, streams: str) -> Probe:
     """`streams` is the scenario's name in its stream keys."""
-    known = design.signature.complete(parameters)
+    known = design.signature.complete(parameters | design.priors)
     model = model_routine(design, parameters, seed, streams)
     sets = draw(model, [0], parameters, Log())
     if sets[0].bytes < LARGE_BYTES:
         sets += draw(model, range(1, PROBES), parameters, Log())
         _warn_if_reseeded(model, sets)
     first = sets[0]
-    truths, shapes = {}, {}
-    for name, estimand in design.estimands.items():
-        key = stream_key(seed, streams, "estimand", name)
-        truths[name], shapes[name] = _truth(name, estimand, first, known, key)
+    truths, shapes, truth_mcse = truths_of(design, parameters, first, seed, streams)
 
     is_array = [bool(getattr(value, "ndim", 0)) for value in first.values]
     estimators, returned, cells = {}, {}, {}
@@ -83,6 +73,7 @@ def probe(design: Design, parameters: Parameters, seed: int, streams: str) -> Pr
         truths,
         loss,
         max(first.bytes, 8),
+        truth_mcse,
     )
     return Probe(scenario, sets, returned)
 
@@ -99,42 +90,9 @@ def _warn_if_reseeded(model: Routine, sets: list[DataSet]) -> None:
         and not 0 < model.rng.streams.ordinal < SEEDED
     ):
         warn(
-            "the model seeds its own generator, so every replication has the same data. Remove the seed "
-            "from the model, and pass seed= to the run.",
+            "the model seeds its own generator, so every replication has the same data. "
+            "Remove the seed from the model, and pass seed= to the run.",
         )
-
-
-def _identity(value: Any) -> Any:
-    return value
-
-
-def _truth(
-    name: str, estimand: Any, data: DataSet, parameters: Parameters, key: tuple[int, ...]
-) -> tuple[Any, Shape]:
-    """A constant array, or a routine of the data; and its shape."""
-    routine, label = None, f"estimand {name!r}"
-    if isinstance(estimand, str):
-        if estimand in parameters:
-            estimand = parameters[estimand]
-        elif estimand in data.form.names:
-            routine = Routine(label, _identity, Binding((data.form.names.index(estimand),)), key)
-        else:
-            raise unknown_name(name, estimand, data.form, parameters)
-    elif callable(estimand):
-        routine = Routine(label, *bind_estimand(name, estimand, data.form, parameters), key)
-    if routine is not None:
-        (estimand,) = routine.run([0], [data], Log())
-        if isinstance(estimand, Raised):
-            raise stop(estimand, f"the {label}", 0, parameters)
-    value = np.asarray(estimand)
-    if value.dtype.kind not in "biuf" or value.size == 0:
-        raise TypeError(
-            f"the {label} must be a real number or an array of them, but is {estimand!r:.60}"
-        )
-    reads_data = routine is not None and any(source != RNG for source in routine.binding.sources)
-    if not reads_data and not np.isfinite(value).all():
-        raise ValueError(f"the {label} must be finite, but is {estimand!r:.60}")
-    return routine if reads_data else value.astype(float), value.shape
 
 
 def _first_result(

@@ -1,0 +1,1 @@
+"""Judging and choosing estimators: risk, exact answers, large samples, and the ledger."""
