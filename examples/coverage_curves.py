@@ -22,10 +22,10 @@ def clopper_pearson(k, n):
     return es.proportion(k, n, method="clopper_pearson")
 
 
-grid = {"n": [20, 100], "p": np.linspace(0.04, 0.5, 93)}
+grid = {"n": [20, 50], "p": np.linspace(0.05, 0.5, 91)}
 result = es.simulate(heads, [wald, wilson, clopper_pearson], "p", grid=grid, reps=20_000, seed=1)
 
 figure = result.plot.coverage("p")
 figure.set_size_inches(8, 3.4)
-figure.axes[0].set_ylim(0.78, 1)
+figure.axes[0].set(ylim=(0.78, 1), yticks=[0.8, 0.85, 0.9, 0.95, 1])
 figure.savefig("readme.png", dpi=160)

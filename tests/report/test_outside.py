@@ -205,6 +205,7 @@ def test_the_order_of_rows_changes_no_bit(data):
         ({"b": [1, "oops", 3, 4]}, {}, "'oops' in row 2"),
         ({"b": True}, {}, "must hold numbers"),
         ({"method": ["A", None, "B", "B"]}, {}, "'method' is empty in row 2"),
+        ({"rep": None}, {}, "'rep' is empty in row 1"),
         ({"method": ["A", "a", "B", "B"]}, {}, "spelt in two ways"),
         ({"rep": ["1", "2", "1", "Total"]}, {}, "'Total' in row 4"),
         ({"t": [1, None, 1, 1]}, {"truth": "t"}, "no finite truth for the estimate in row 2"),

@@ -155,6 +155,7 @@ def test_stray_decimal_commas_are_not_taken_for_row_names(saved):
         (CLEAN.replace("method", "methods"), "no column 'method'.*Did you mean 'methods'"),
         ("x,y\n1,2\n", "it has 'x', 'y'"),
         (CLEAN.splitlines()[0], "no rows"),
+        (CLEAN.replace("\n", ",x\n").replace("0.25,x", '0.25,"x'), "line 3 opens a quote"),
         ("", "is empty"),
     ],
 )

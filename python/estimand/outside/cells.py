@@ -38,6 +38,9 @@ def decimal_mark(source: Source, names: Sequence[str]) -> str:
 
     doubt = None
     for name, column in texts.items():
+        # A plain search is much quicker than a pattern, and usually finds nothing.
+        if not pc.any(pc.match_substring(column, other)).as_py():
+            continue
         where = marked(column, other)
         if (found := _first(column, where)) is None:
             continue
@@ -106,7 +109,7 @@ def factor(source: Source, name: str, decimal: str | None) -> Factor:
     ordered = pa.types.is_dictionary(column.type)
     encoded = (column if ordered else column.dictionary_encode()).combine_chunks()
     distinct = encoded.dictionary
-    if is_text(distinct):
+    if is_text(distinct) and len(distinct):
         distinct = _from_text(distinct, decimal)
     elif distinct.type == pa.float32():
         # Stata's 0.1 must not become 0.10000000149.

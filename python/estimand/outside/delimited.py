@@ -129,7 +129,8 @@ def _read(
         ragged.append(row)
         return "error"
 
-    names = [str(place) for place in places]
+    last = len(layout.names) - 1
+    names = [str(place) for place in dict.fromkeys([*places, last])]
     try:
         table = arrow_csv.read_csv(
             path,
@@ -160,4 +161,9 @@ def _read(
         if "Empty CSV" in str(error) or "Could not skip" in str(error):
             raise ValueError("the table has no rows") from None
         raise
-    return table.columns, skipped
+    # Arrow lets a quote that is never closed take the rest of the file as the last cell.
+    final = table[str(last)][-1].as_py() if len(table) else b""
+    if any(line.count(layout.delimiter.encode()) == last for line in final.splitlines()[1:]):
+        line = layout.header_line + len(table) + len(skipped)
+        raise ValueError(f"line {line} opens a quote that is never closed")
+    return table.columns[: len(places)], skipped

@@ -29,7 +29,7 @@ _GREEK_CAPITALS = "ΓΔΘΛΞΠΣΥΦΨΩ"
 
 # In points, at \footnotesize in the narrowest standard class.
 _TEXT_WIDTH, _CHARACTER, _NARROW, _PADDING = 345, 4.4, 2.9, 8
-_LINES_ON_A_PAGE = 46
+_LINES_ON_A_PAGE = 48
 # The rules and heading of a tabular take about this many lines.
 _HEADING_LINES = 4
 
@@ -128,7 +128,9 @@ def latex(table: Table, notes: Sequence[str], caption: str | None, label: str | 
             used += height
     lines = [r"% Needs \usepackage{booktabs}"]
     for number, page in enumerate(pages):
-        lines += [rf"\begin{{table}}[{'htbp' if len(pages) == 1 else 'p'}]", r"\centering"]
+        lines.append(rf"\begin{{table}}[{'htbp' if len(pages) == 1 else 'p'}]")
+        # Parts that lie beneath one another keep their names in line.
+        lines.append(r"\centering" if len(groups) == 1 else r"\raggedright")
         if number == 0 and (caption is not None or label is not None):
             lines.append(rf"\caption{{{escape(caption or '')}}}")
             lines += [rf"\label{{{label}}}"] * (label is not None)

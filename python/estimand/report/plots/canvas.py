@@ -178,6 +178,8 @@ class Canvas:
                 figure.supxlabel(plain(footer, room), fontsize=SMALL, color=FAINT)
             return figure
         if keys:
+            if earlier := first.get_legend():
+                first.add_artist(earlier)
             first.legend(**style | {"fontsize": SMALL})
         if self.notes:
             last = self.axes[-1]

@@ -62,7 +62,8 @@ def convergence(
                 limits = np.array([row[bound] for row in rows], float)
                 ax.plot(x, limits, color=look["color"], **_BOUND)
                 has_bound |= bool(np.isfinite(limits).any())
-                drawn += list(limits)
+                # A bound above 1 says nothing about a probability.
+                drawn += list(np.minimum(limits, 1))
             elif rate := with_error(rows[0]["rate"], rows[0]["rate_se"]):
                 rates.append(Line2D([], [], label=rate, **canvas.look(name, linestyle="")))
         if drawn := [value for value in drawn if 0 < value < np.inf]:
@@ -73,7 +74,6 @@ def convergence(
             options = {"fontsize": SMALL - 1, "title_fontsize": SMALL - 1, "handletextpad": 0}
             legend = ax.legend(handles=rates, title="rate", loc="lower left", **options)
             legend.set_frame_on(False)
-            ax.add_artist(legend)
     if has_bound:
         keys.append(Line2D([], [], color=REFERENCE["color"], label=plain(bound_words), **_BOUND))
     if has_zero:

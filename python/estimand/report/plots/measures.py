@@ -91,11 +91,10 @@ def draw_band(ax: Axes, x: Any, interval: Any, look: dict[str, Any], name: str) 
     order = np.argsort(x)
     x, (value, low, high) = np.asarray(x)[order], np.asarray(interval)[:, order]
     ax.fill_between(x, low, high, color=look["color"], alpha=0.2, linewidth=0)
-    (line,) = ax.plot(x, value, label=plain(name), **look)
-    if len(x) > 15:
-        line.set_markevery(0.15)
+    ax.plot(x, value, label=plain(name), **look)
     if len(x) == 1:
         ax.vlines(x, low, high, color=look["color"], linewidth=1)
+        ax.plot(x, value, color=look["color"], marker=look["marker"] or ".")
 
 
 def curves(selection: Selection, canvas: Canvas, measure: str, over: str | None) -> Figure:
@@ -111,16 +110,18 @@ def curves(selection: Selection, canvas: Canvas, measure: str, over: str | None)
     alike = measure in _SHARES or len({panel.first.estimand for panel in panels}) == 1
     axes = canvas.panels([panel.heading(others) for panel in panels], share="xy" if alike else "x")
     estimators = selection.estimators
+    style = {"linestyle": ""} if not numeric else {"marker": ""} if len(levels) > 15 else {}
     for ax, panel in zip(axes, panels, strict=True):
         for line in panel.by_estimator():
             name, interval = line.first.estimator, _interval(line, measure)
             x = np.array([places[entry.keys.get(parameter)] for entry in line.entries], float)
+            look = canvas.look(name, **style)
             if numeric:
-                draw_band(ax, x, interval, canvas.look(name), name)
+                draw_band(ax, x, interval, look, name)
             else:
                 x += 0.6 * ((estimators.index(name) + 0.5) / len(estimators) - 0.5)
                 ax.vlines(x, *interval[1:], color=canvas.colour(name), linewidth=1)
-                ax.plot(x, interval[0], label=plain(name), **canvas.look(name, linestyle=""))
+                ax.plot(x, interval[0], label=plain(name), **look)
         if target is not None:
             ax.axhline(target, **REFERENCE)
         if not numeric:
@@ -132,7 +133,7 @@ def curves(selection: Selection, canvas: Canvas, measure: str, over: str | None)
         if _spans_decades(scope := selection if alike else panel, measure):
             _fit_log_scale(ax, "y", scope, measure)
     canvas.label(parameter, measure_words(measure))
-    keys = canvas.keys(estimators) if numeric else canvas.keys(estimators, linestyle="")
+    keys = canvas.keys(estimators, **style)
     return canvas.finish(keys, _explanation(selection, "Bands" if numeric else "Bars", target))
 
 

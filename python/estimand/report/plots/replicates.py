@@ -92,7 +92,7 @@ def _histogram(values: Numbers, low: float, high: float) -> tuple[Numbers, Numbe
         return np.zeros(1), np.array([low, high])
     span = high - low
     distinct = np.unique(np.round((values - low) / span, 9)) * span + low
-    bins = np.clip(2 * len(values) ** (1 / 3), 8, _BINS)
+    bins = int(np.clip(2 * len(values) ** (1 / 3), 8, _BINS))
     width = max(np.ptp(values) / bins, span / 400)
     if len(distinct) == 1:
         width = step = span / 100
@@ -105,7 +105,7 @@ def _histogram(values: Numbers, low: float, high: float) -> tuple[Numbers, Numbe
         # A few separate values are spikes, not a continuum.
         width = step = step / np.ceil(40 * step / span)
     start = values.min() - step / 2
-    count = max(int(np.ceil((values.max() - start) / width)), 1)
+    count = max(int(np.ceil((values.max() - start) / width - 1e-9)), 1)
     places = np.minimum(((values - start) / width).astype(int), count - 1)
     return np.bincount(places, minlength=count), start + width * np.arange(count + 1)
 
