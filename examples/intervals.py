@@ -41,4 +41,4 @@ def t_test(x, y):
 
 
 size = es.Study(trial, t_test).sample_size({"rejection_rate": 0.8}, reps=1_000_000, seed=1)
-print(size.to_string())
+print(size)

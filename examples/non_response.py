@@ -1,4 +1,4 @@
-"""Where the target is only partly identified, bounds cover it and a confidence interval does not."""
+"""Where the target is only partly identified, bounds cover it and an interval does not."""
 
 import numpy as np
 

@@ -194,6 +194,14 @@ def test_awkward_priors(prior):
     assert table["bayes_risk"].item() == pytest.approx((prior.mean() - prior.moment(2)) / 16, 1e-8)
 
 
+def test_a_risk_with_jumps_is_within_its_integration_error():
+    study = es.Study(binomial, RULES["mle"], "theta", loss=es.losses.zero_one(tolerance=0.1))
+    row, k = study.bayes_risk({"theta": stats.uniform()}).iloc[0], np.arange(17)
+    posterior = stats.beta(k + 1, 17 - k)
+    known = np.mean(posterior.sf(k / 16 + 0.1) + posterior.cdf(k / 16 - 0.1))
+    assert abs(row["bayes_risk"] - known) < row["integration_error"] < 5e-4
+
+
 def test_bayes_risk_of_a_poisson_mean_and_of_a_random_size():
     study = es.Study(lambda rng, mean: rng.poisson(mean), lambda x: (x + 3) / 2, "mean")
     assert study.bayes_risk({"mean": stats.gamma(3)})["bayes_risk"].item() == pytest.approx(1.5)

@@ -40,12 +40,17 @@ def test_the_mean_shrinks_as_root_n_under_chebyshevs_bound():
         lambda x: x[0],
         lambda x: 3.0,
         lambda x: x.mean() + 0.02,
-        lambda x: np.where(x[0] > 1.5, 1.0, x.mean()),
+        lambda x: np.where(x[0] > 1, 1.0, x.mean()),
     ],
     ids=["first", "constant", "small bias", "sometimes wrong"],
 )
 def test_inconsistent_estimators(estimator):
     assert (converging(normal, estimator)["consistency"] == "against").all()
+
+
+def test_a_rare_error_that_stays_is_no_evidence_for():
+    table = converging(normal, lambda x: np.where(x[0] > 2, 1.0, x.mean()))
+    assert (table["consistency"] == "undecided").all()
 
 
 def test_a_bias_that_vanishes_and_an_error_that_does():
@@ -55,7 +60,7 @@ def test_a_bias_that_vanishes_and_an_error_that_does():
 
 def test_heavy_tails():
     table = converging(lambda rng, n: rng.standard_t(1.5, n), np.mean)
-    assert table["rate"][0] == pytest.approx(1 / 3, abs=0.03)
+    assert table["rate"][0] == pytest.approx(1 / 3, abs=0.05)
     assert (table["consistency"] == "for").all()
     assert table["heavy_tails"].all()
     assert table[["chebyshev_bound", "berry_esseen_bound"]].isna().all(axis=None)

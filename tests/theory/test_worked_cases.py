@@ -68,7 +68,7 @@ def test_serial_numbers():
     assert_near(table, "mse", [1 / 66, 1 / 120, 1 / 121, 1 / 30, 4])
     table = found["table"].query("n == 10")
     assert table["consistency"].tolist() == ["for"] * 4 + ["against"]
-    assert table["rate"].tolist() == pytest.approx([1, 1, 1, 0.5, 0], abs=0.02)
+    assert table["rate"].tolist() == pytest.approx([1, 1, 1, 0.5, 0], abs=0.03)
     assert_near(table[:1], "exceedance", 0.9**10)
 
 

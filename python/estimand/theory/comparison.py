@@ -120,7 +120,7 @@ def compare(result: Result, reference: str) -> pd.DataFrame:
     columns |= dict(zip(numbers, np.array([row[2] for row in rows], float).T, strict=True))
     if not result.exact:
         columns["n_pairs"] = columns["n_pairs"].astype(np.int64)
-    return result.table((outcome.parameters for outcome, _, _ in rows), columns)
+    return Findings.of(result.table((outcome.parameters for outcome, _, _ in rows), columns))
 
 
 def _margin(m: Moments, tail: float) -> Column:

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator
+from itertools import groupby
 from numbers import Real
 from typing import Any, NamedTuple
 
@@ -14,6 +15,7 @@ from estimand.measures import Column, Row
 from estimand.result import Result
 from estimand.signatures import suggestion
 from estimand.theory.berry_esseen import BerryEsseen
+from estimand.theory.exact import Enumerator
 from estimand.theory.findings import Findings
 
 # The SE of a mean between two quantiles comes from this many separate parts of the replications.
@@ -32,9 +34,9 @@ class _Figure(NamedTuple):
 class _Errors:
     """One row's errors, with their probabilities if they were enumerated."""
 
-    def __init__(self, row: Row) -> None:
-        if distribution := getattr(row.outcome, "distribution", None):
-            weights, errors = distribution()
+    def __init__(self, row: Row, distribution: tuple[Column, Column] | None) -> None:
+        if distribution:
+            weights, errors = distribution
             errors = errors[:, row.place]
         else:
             assert row.cell.truth is not None and row.component is not None
@@ -47,7 +49,9 @@ class _Errors:
         self.values, self.weights = errors[usable], weights[usable] / weights[usable].sum()
         self.is_usable = len(self.values) >= (1 if self.exact else _FEWEST)
         # Means between quantiles exist for any tails, and do not jump on a lattice.
-        self.typical, self.tail = self._bands(np.abs(self.values), (0.0, 0.8), (0.8, 0.99))
+        self.typical, self.tail, self.rare = self._bands(
+            np.abs(self.values), (0.0, 0.8), (0.8, 0.99), (0.98, 0.998)
+        )
         (centre,) = self._bands(self.values, (0.1, 0.9))
         self.offset = _Figure(abs(centre.value), centre.mcse)
 
@@ -130,7 +134,9 @@ def _consistency(sizes: Column, curve: list[_Errors]) -> str:
     if any(rate.value + _CLEAR * rate.mcse < _SLOWEST for rate in rates):
         return "against"
     shrinks = all(rate.value - _CLEAR * rate.mcse > _SLOWEST for rate in rates)
-    return "for" if shrinks else "undecided"
+    # Rare errors of a fixed size may be growing rarer, or may not.
+    rare = _rate(ends, [before.rare, last.rare])
+    return "for" if shrinks and rare.value + _CLEAR * rare.mcse > _SLOWEST else "undecided"
 
 
 def _curves(result: Result, over: str) -> dict[tuple[str, str], dict[str, list[int]]]:
@@ -147,7 +153,9 @@ def _curves(result: Result, over: str) -> dict[tuple[str, str], dict[str, list[i
             raise ValueError(
                 f"{over} must be a size above 0 in every scenario, but one is {size!r}"
             )
-        if not outcome.kept_runs and not hasattr(outcome, "distribution"):
+        if result.exact and result.design is None:
+            raise ValueError("convergence needs the outcomes; call study.exact() again")
+        if not result.exact and not outcome.kept_runs:
             raise ValueError("convergence needs the replications; run again with keep='auto'")
     curves: dict[tuple[str, str], dict[str, list[int]]] = {}
     for index in sorted(range(len(rows)), key=lambda index: rows[index].outcome.parameters[over]):
@@ -164,13 +172,23 @@ def _curves(result: Result, over: str) -> dict[tuple[str, str], dict[str, list[i
     return curves
 
 
+def _errors_of(result: Result, indices: list[int]) -> dict[int, _Errors]:
+    rows, errors = result.measured[0], {}
+    for _, same in groupby(sorted(indices), key=lambda index: id(rows[index].outcome)):
+        own, distribution = list(same), None
+        if result.exact and result.design is not None:
+            distribution = Enumerator(result.design).distribution(rows[own[0]].outcome.parameters)
+        errors |= {index: _Errors(rows[index], distribution) for index in own}
+    return errors
+
+
 def convergence(result: Result, over: str, epsilon: float | None) -> pd.DataFrame:
     if epsilon is not None and not (isinstance(epsilon, Real) and 0 < float(epsilon) < math.inf):
         raise ValueError(f"epsilon must be a number above 0, but is {epsilon!r}")
     rows, columns = result.measured
     bounds, found, notes = BerryEsseen(result, over), {}, []
     for group in _curves(result, over).values():
-        errors = {index: _Errors(rows[index]) for curve in group.values() for index in curve}
+        errors = _errors_of(result, [index for curve in group.values() for index in curve])
         typical = [one.typical.value for one in errors.values() if one.typical.value > 0]
         limit = epsilon or float(f"{2 * np.median(typical or [0.5]):.1g}")
         for curve in group.values():
@@ -217,5 +235,5 @@ def _sentence(row: Row, over: str, rate: _Figure, verdict: str) -> str:
     who = row.cell.estimator + ("" if row.estimand == "estimand" else f" for {row.estimand}")
     who += f" at {in_words(others)}" if others else ""
     evidence = "no clear evidence on" if verdict == "undecided" else f"evidence {verdict}"
-    speed = f"; its error goes as {over}^{-rate.value:z.2f} (SE {rate.mcse:.2f})"
+    speed = f"; its error goes as {over}^{-rate.value:z.2f} (SE {rate.mcse:.1g})"
     return f"{who}: {evidence} consistency{speed if math.isfinite(rate.value) else ''}."

@@ -9,16 +9,19 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
-from scipy import integrate, stats
+from scipy import stats
 
 from estimand.design import Design
 from estimand.grid import Parameters
 from estimand.theory.enumeration import NotEnumerableError
 from estimand.theory.evaluator import Evaluator, Key, figures
 from estimand.theory.laws import NEGLIGIBLE
+from estimand.theory.quadrature import NODES, unit_integral
 
-# An integral over priors visits about this many points at most, and stops at this relative error.
-_MOST_POINTS, _TOLERANCE = 6000, 1e-9
+# An integral over priors visits about this many points at most.
+_MOST_POINTS = 6000
+# With a larger relative error than this, simulation does as well.
+_ROUGHEST = 2e-3
 # The points on each axis of a search's first grid, by the number of axes.
 _EXACT_GRID, _SIMULATED_GRID = {1: 257, 2: 33, 3: 9}, {1: 33, 2: 9, 3: 5}
 _MOST_AXES = 6
@@ -90,8 +93,7 @@ def _integrated(
     atoms = {name: _atoms(prior) for name, prior in priors.items()}
     axes = [name for name, found in atoms.items() if found is None]
     discrete = {name: found for name, found in atoms.items() if found is not None}
-    each = math.prod(map(len, discrete.values())) * 21 ** len(axes)
-    if each > _MOST_POINTS:
+    if math.prod(map(len, discrete.values())) * NODES ** len(axes) > _MOST_POINTS:
         raise NotEnumerableError("the priors have too many dimensions or values")
     combinations = [
         (dict(zip(discrete, (value for value, _ in chosen), strict=True)), mass)
@@ -99,12 +101,10 @@ def _integrated(
         if (mass := math.prod(mass for _, mass in chosen))
     ]
     keys: list[Key] = []
-    known: dict[tuple[float, ...], NDArray[Any]] = {}
 
-    def visit(nodes: list[tuple[float, ...]]) -> None:
-        """For each estimator: the risk times the chance of success, and that chance."""
-        shares = np.array(nodes).reshape(len(nodes), len(axes))
-        values = {name: _quantile(priors[name], shares[:, i]) for i, name in enumerate(axes)}
+    def integrand(nodes: NDArray[Any]) -> NDArray[Any]:
+        """For each estimator: the risk times the chance of success, and that of failure."""
+        values = {name: _quantile(priors[name], nodes[:, i]) for i, name in enumerate(axes)}
         points = [
             scenario | chosen | {name: float(column[row]) for name, column in values.items()}
             for row in range(len(nodes))
@@ -115,23 +115,14 @@ def _integrated(
         risk, _, failed = np.array([found[key] for key in keys]).transpose(1, 2, 0)
         sums = np.hstack([np.where(failed > 1 - 1e-12, 0, risk * (1 - failed)), failed])
         masses = np.array([mass for _, mass in combinations])
-        known.update(zip(nodes, masses @ sums.reshape(len(nodes), len(masses), -1), strict=True))
+        slope = np.prod(140 * (nodes * (1 - nodes)) ** 3, axis=1, keepdims=True)
+        return slope * (masses @ sums.reshape(len(nodes), len(masses), -1))
 
-    def integrand(places: NDArray[Any]) -> NDArray[Any]:
-        nodes = list(map(tuple, places.tolist()))
-        if fresh := [node for node in nodes if node not in known]:
-            visit(fresh)
-        slope = np.prod(140 * (places * (1 - places)) ** 3, axis=1)
-        return np.array([known[node] for node in nodes]) * slope[:, None]
-
-    if axes:
-        splits = max(1, _MOST_POINTS // (each * 2 ** len(axes)))
-        ends = np.zeros(len(axes)), np.ones(len(axes))
-        found = integrate.cubature(integrand, *ends, rtol=_TOLERANCE, max_subdivisions=splits)
-        total, error = found.estimate, found.error
-    else:
-        total = integrand(np.zeros((1, 0)))[0]
-        error = np.zeros(len(total))
+    # A loss with jumps puts narrow steps in the risk, which a few wide cells would step over.
+    cells = 64 if evaluator.design.loss and len(axes) == 1 else 1
+    total, error = unit_integral(integrand, len(axes), _MOST_POINTS // len(combinations), cells)
+    if (error > _ROUGHEST * np.abs(total))[: len(keys)].any():
+        raise NotEnumerableError("the risk is too rough to integrate")
     risk, failed = total.reshape(2, -1)
     with np.errstate(all="ignore"):
         risk = np.where(failed > 1 - 1e-12, np.nan, risk / (1 - failed))

@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from estimand.design import Design
 from estimand.grid import Parameters, count_of, scenario_name
@@ -13,6 +14,7 @@ from estimand.result import Result
 from estimand.study import Study
 from estimand.theory.enumeration import NotEnumerableError
 from estimand.theory.exact import Enumerator
+from estimand.theory.findings import Findings
 
 # A search visits hundreds of points, so past this many outcomes it is quicker to simulate.
 MOST_OUTCOMES = 20_000
@@ -22,10 +24,10 @@ Key = tuple[str, str]
 
 
 class Evaluator:
-    def __init__(self, design: Design, reps: Any, seed: Any) -> None:
+    def __init__(self, design: Design, reps: Any, seed: Any, medians: bool = False) -> None:
         self.design, self.reps = design, count_of(reps, "reps", least=2)
         self.seed = secrets.randbits(63) if seed is None else count_of(seed, "seed", least=0)
-        self._enumerator = Enumerator(design, MOST_OUTCOMES)
+        self._enumerator = Enumerator(design, MOST_OUTCOMES, medians)
 
     def enumerated(self, points: Iterable[Parameters]) -> Result:
         return self._enumerator.result(self.design.at(points))
@@ -41,15 +43,16 @@ class Evaluator:
         except NotEnumerableError:
             return self.simulated(self.design.at(points), reps, common=True)
 
-    def table(self, scenarios: list[Parameters], rows: list[dict[str, Any]]) -> Any:
-        """A table of these rows, each after its scenario's parameters."""
-        import pandas as pd
-
+    def table(
+        self, scenarios: list[Parameters], rows: list[dict[str, Any]], counts: Iterable[str] = ()
+    ) -> pd.DataFrame:
+        """A table of these rows, each after its scenario's parameters. `counts` may be missing."""
         own = pd.DataFrame(rows)
         front = pd.DataFrame(scenarios, index=own.index)
         table = pd.concat(
             [front.rename(columns=lambda c: f"param_{c}" if c in own else c), own], axis=1
         )
+        table = Findings.of(table.astype(dict.fromkeys(counts, "Int64")))
         table.attrs["seed"] = self.seed
         return table
 

@@ -1,7 +1,7 @@
 """Results with no Monte Carlo error: every outcome is tallied once, weighted by its probability."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -31,14 +31,8 @@ _LARGEST_SWEEP = 4096
 _ROUNDING = 1e-12
 
 
-@dataclass
-class ExactOutcome(Outcome):
-    # Gives each outcome's probability, and its errors with a column for each row of `sums`.
-    distribution: Any = None
-
-
 def exact(design: Design) -> Result:
-    result = Enumerator(design, MOST_OUTCOMES).result(design)
+    result = Enumerator(design).result(design)
     warn_of_noisy_truths(list(result.outcomes.values()), exact=True)
     return result
 
@@ -46,8 +40,8 @@ def exact(design: Design) -> Result:
 class Enumerator:
     """Estimators see only the data, so it runs each once on a data set, whatever the scenario."""
 
-    def __init__(self, design: Design, most: int) -> None:
-        self.design, self.most = design, most
+    def __init__(self, design: Design, most: int = MOST_OUTCOMES, medians: bool = True) -> None:
+        self.design, self.most, self.medians = design, most, medians
         self.can_sweep = can_sweep(design.model)
         self.estimates, self.scorer = Estimates(), Scorer()
         self._probes: dict[str, Probe] = {}
@@ -57,17 +51,8 @@ class Enumerator:
         outcomes: dict[str, Outcome] = {}
         lost = 0.0
         with at_level(design.level):
-            for shared, names, listed in self._enumerations(design.scenarios):
-                middle = design.scenarios[names[len(names) // 2]]
-                if shared not in self._probes:
-                    self._probes = {shared: probe(design, middle, 0, "")}
-                scenario, records = self.estimates.of(self._probes[shared], listed.sets)
-                sets = list(listed.sets.values())
-                for index, name in enumerate(names):
-                    outcomes[name] = self._outcome(
-                        scenario, design.scenarios[name], records, sets, listed, index
-                    )
-                lost = max(lost, listed.lost)
+            for name, scenario, records, cut in self._scored(design.scenarios):
+                outcomes[name], lost = self._outcome(scenario, records), max(lost, cut)
         ordered = {name: outcomes[name] for name in design.scenarios}
         note = f"Tails with a probability of at most {lost:.1e} in all were left out."
         return Result(
@@ -78,6 +63,36 @@ class Enumerator:
             exact=True,
             notes=(note,) if lost else (),
         )
+
+    def distribution(self, parameters: Parameters) -> tuple[NDArray[Any], NDArray[Any]]:
+        """Each outcome's probability, and its errors with a column for each row of the sums."""
+        with at_level(self.design.level):
+            ((_, scenario, records, _),) = self._scored({scenario_name(parameters): parameters})
+        return _errors(scenario, records)
+
+    def _scored(
+        self, scenarios: dict[str, Parameters]
+    ) -> Iterator[tuple[str, Scenario, NDArray[Any], float]]:
+        """Each scenario, with the records of the outcomes that it can give and the mass cut."""
+        for shared, names, listed in self._enumerations(scenarios):
+            if shared not in self._probes:
+                self._probes = {
+                    shared: probe(self.design, scenarios[names[len(names) // 2]], 0, "")
+                }
+            common, estimates = self.estimates.of(self._probes[shared], listed.sets)
+            every = list(listed.sets.values())
+            for index, name in enumerate(names):
+                weights = listed.weights(index)
+                possible = np.flatnonzero(weights)
+                sets = every if len(possible) == len(every) else [every[row] for row in possible]
+                truths = truths_of(self.design, scenarios[name], sets[0], 0, "")
+                scenario = replace(
+                    common, parameters=scenarios[name], truths=truths.values, truth_mcse=truths.mcse
+                )
+                records = estimates[possible]
+                records[:, scenario.record.weight] = weights[possible]
+                self.scorer.score(scenario, records, sets)
+                yield name, scenario, records, listed.lost
 
     def _enumerations(
         self, scenarios: dict[str, Parameters]
@@ -122,47 +137,19 @@ class Enumerator:
                 error.add_note(f"Raised while listing the outcomes at {in_words(parameters)}.")
             raise
 
-    def _outcome(
-        self,
-        scenario: Scenario,
-        parameters: Parameters,
-        records: NDArray[Any],
-        sets: list[Any],
-        listed: Enumeration,
-        index: int,
-    ) -> ExactOutcome:
-        truths = truths_of(self.design, parameters, sets[0], 0, "")
-        scenario = replace(scenario, parameters=parameters, truths=truths.values)
-        scored = partial(self._scored, scenario, records, sets, listed, index)
-        record, mine = scenario.record, scored()
-        tally = record.tally(critical_values(scenario.level), 0)
-        tally.add(0, mine.reshape(-1))
-        outcome = ExactOutcome(**vars(Outcome.of(parameters, record, tally, self.estimates.errors)))
-        weights, errors = _errors(scenario, mine)
-        medians = _weighted_medians(np.hstack([errors, np.abs(errors)]), weights)
-        outcome.order[:, 0], outcome.order[:, 2] = medians.reshape(2, -1)
+    def _outcome(self, scenario: Scenario, records: NDArray[Any]) -> Outcome:
+        tally = scenario.record.tally(critical_values(scenario.level), 0)
+        tally.add(0, records.reshape(-1))
+        outcome = Outcome.of(scenario.parameters, scenario.record, tally, self.estimates.errors)
+        # The tally's order statistics ignore the weights.
+        outcome.order = np.full(outcome.order.shape, np.nan)
+        if self.medians:
+            weights, errors = _errors(scenario, records)
+            medians = _weighted_medians(np.hstack([errors, np.abs(errors)]), weights)
+            outcome.order[:, 0], outcome.order[:, 2] = medians.reshape(2, -1)
         outcome.interpreted = frozenset({MODEL, *self.estimates.interpreted})
-        outcome.fixed_truths, outcome.truth_mcse = scenario.fixed_truths, truths.mcse
-        outcome.distribution = lambda: _errors(scenario, scored())
+        outcome.fixed_truths, outcome.truth_mcse = scenario.fixed_truths, scenario.truth_mcse
         return outcome
-
-    def _scored(
-        self,
-        scenario: Scenario,
-        records: NDArray[Any],
-        sets: list[Any],
-        listed: Enumeration,
-        index: int,
-    ) -> NDArray[Any]:
-        """The records of the outcomes that this scenario can give."""
-        weights = listed.weights(index)
-        possible = np.flatnonzero(weights)
-        records = records[possible]
-        records[:, scenario.record.weight] = weights[possible]
-        if len(possible) < len(sets):
-            sets = [sets[row] for row in possible]
-        self.scorer.score(scenario, records, sets)
-        return records
 
 
 def _real_parameters(scenarios: dict[str, Parameters]) -> list[str]:

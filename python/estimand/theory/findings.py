@@ -1,4 +1,4 @@
-"""A table that is printed with the sentences that say what it shows."""
+"""A table that is printed with all its columns, and the sentences that say what it shows."""
 
 from collections.abc import Iterable
 from html import escape
@@ -11,13 +11,15 @@ class Findings(pd.DataFrame):
     """The sentences are in `.attrs["notes"]`. A table made from this one is a plain DataFrame."""
 
     @classmethod
-    def of(cls, table: pd.DataFrame, notes: Iterable[str]) -> "Findings":
+    def of(cls, table: pd.DataFrame, notes: Iterable[str] = ()) -> "Findings":
         findings = cls(table)
         findings.attrs["notes"] = list(notes)
         return findings
 
     def __repr__(self) -> str:
-        return "\n".join([super().__repr__(), "", *self.attrs.get("notes", ())])
+        notes = self.attrs.get("notes", ())
+        with pd.option_context("display.max_columns", None, "display.width", 100):
+            return "\n".join([super().__repr__(), *([""] if notes else []), *notes])
 
     def _repr_html_(self) -> str:
         notes = (f"<p>{escape(note)}</p>" for note in self.attrs.get("notes", ()))

@@ -180,8 +180,10 @@ class Ledger:
 
     def split(self, result: "Result") -> "pd.DataFrame":
         """Each estimator's mean `error` against the target, as the `gap` plus its `bias`."""
+        from estimand.theory.findings import Findings
+
         rows, columns = self._columns(result)
-        return result.table((row.outcome.parameters for row in rows), columns)
+        return Findings.of(result.table((row.outcome.parameters for row in rows), columns))
 
     def explain(self, result: "Result") -> list[str]:
         """`split` in sentences."""

@@ -49,7 +49,7 @@ def sample_size(
         raise ValueError(f"bounds must be (smallest, largest), but is {bounds!r}")
     low = count_of(bounds[0], "the lower bound")
     high = count_of(bounds[1], "the upper bound", least=low)
-    evaluator, scenarios, rows = Evaluator(design, reps, seed), [], []
+    evaluator, scenarios, rows = Evaluator(design, reps, seed, "median" in measure), [], []
     for scenario in design.without([over]):
         curve = _Curve(evaluator, scenario, over, measure, float(goal), low, high)
         for key in curve.at(low):
@@ -57,8 +57,7 @@ def sample_size(
             rows.append(curve.row(key))
     if all(curve.is_unmeasured(key) for key in curve.at(low)):
         raise ValueError(f"no estimator gives what {measure} needs, at any size that was tried")
-    table = evaluator.table(scenarios, rows)
-    return table.astype(dict.fromkeys([over, f"{over}_lower", f"{over}_upper"], "Int64"))
+    return evaluator.table(scenarios, rows, [over, f"{over}_lower", f"{over}_upper"])
 
 
 class _Curve:
