@@ -1,5 +1,6 @@
 """What a study is, checked and in one form: its model, estimators, estimands and scenarios."""
 
+import inspect
 from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -49,8 +50,8 @@ class Design:
             if not hasattr(ledger, "tied"):
                 raise TypeError(f"ledger must be an es.Ledger, but is {ledger!r:.60}")
             ledger, estimands = ledger.tied(estimands, [*signature.names, *given])
-        if loss is not None and not callable(loss):
-            raise TypeError(f"loss must be a function of estimate and truth, but is {loss!r}")
+        if loss is not None:
+            _check_loss(loss)
         if loss is not None and not estimands:
             raise ValueError("a loss needs an estimand to compare the estimates with")
         return cls(
@@ -101,6 +102,16 @@ class Design:
                 f"as {example} does"
             )
         return found[0]
+
+
+def _check_loss(loss: Any) -> None:
+    try:
+        inspect.signature(loss).bind(estimate=None, truth=None)
+    except (TypeError, ValueError):
+        raise TypeError(
+            f"loss must be a function whose arguments are called estimate and truth, but is "
+            f"{loss!r}. A loss with a parameter is given its value: es.losses.pinball(0.9)."
+        ) from None
 
 
 def _estimators(estimators: Any) -> dict[str, Callable[..., Any]]:

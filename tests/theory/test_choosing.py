@@ -65,6 +65,12 @@ def test_a_loss_checks_its_parameter(make, value):
         make(value)
 
 
+@pytest.mark.parametrize("loss", [es.losses.pinball, lambda a, b: a - b, "absolute"])
+def test_a_loss_is_called_by_keyword(loss):
+    with pytest.raises(TypeError, match="estimate and truth"):
+        es.Study(normal, np.mean, 0, loss=loss)
+
+
 def test_exact_risks():
     table = es.Study(binomial, RULES, "theta", grid={"theta": [0, 0.5]}).exact().summary()
     expected = [0, 0.0030864, 0.01, 0.0039063, 0.015625, 0.0123457, 0.01, 0.0195313]

@@ -132,11 +132,14 @@ def _bound(
     if not drawn:
         return function, binding
     fixed = {key: value for key, value in function.keywords.items() if key not in drawn}
-    passed = [*drawn, *(source for source in binding.sources if source == RNG)]
-    keywords = tuple((dict(binding.keywords) | {RNG: RNG}).items())
+    if RNG in binding.sources or draws_around_rng(estimand):
+        raise ValueError(
+            f"estimand {name!r} reads {drawn[0]!r}, which has a prior, so it cannot draw random "
+            "numbers of its own. Let the model draw them, and return them as unobserved."
+        )
     return (
-        with_priors(partial(function.func, *function.args, **fixed), priors, passed),
-        Binding(keywords=keywords, visible=binding.visible),
+        with_priors(partial(function.func, *function.args, **fixed), priors, drawn),
+        Binding(keywords=(*binding.keywords, (RNG, RNG)), visible=binding.visible),
     )
 
 

@@ -173,7 +173,8 @@ def _curves(result: Result, over: str) -> dict[tuple[str, str], dict[str, list[i
 
 
 def _errors_of(result: Result, indices: list[int]) -> dict[int, _Errors]:
-    rows, errors = result.measured[0], {}
+    rows = result.measured[0]
+    errors: dict[int, _Errors] = {}
     for _, same in groupby(sorted(indices), key=lambda index: id(rows[index].outcome)):
         own, distribution = list(same), None
         if result.exact and result.design is not None:
