@@ -36,7 +36,7 @@ class FallbackWarning(EstimandWarning):
 def warn(message: str, category: type[Warning] = EstimandWarning) -> None:
     """Warns at the line that called into this package."""
     frame: Any = sys._getframe()
-    level, package = 1, os.path.dirname(__file__)
+    level, package = 1, os.path.dirname(__file__) + os.sep
     while frame.f_back and frame.f_code.co_filename.startswith(package):
         frame, level = frame.f_back, level + 1
     warnings.warn(message, category, stacklevel=level)

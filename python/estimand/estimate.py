@@ -55,7 +55,7 @@ def _either(given: Any, otherwise: Any) -> Any:
 
 
 class Estimate:
-    """An estimate, a test, or both. Each field is a number, or an array with one for each component.
+    """An estimate, a test, or both. Each field is a number, or an array of one per component.
 
     With `se`, a missing interval is `value ± q·se` and a missing p-value is two-sided against 0,
     from the t distribution with `df` degrees of freedom or, without `df`, the normal. One bound

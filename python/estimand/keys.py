@@ -9,11 +9,19 @@ from types import CodeType, FunctionType, MethodType
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
-from estimand.source import cell_values, is_user_function
+from estimand.source import cell_values, is_user_class, is_user_function
 
 # An object's attributes are followed this deep.
 _DEEPEST = 8
+# An array of more numbers than this is described by a hash of them.
+_MOST_LISTED = 100
+# What tells SciPy's distributions apart. Their other attributes change between its releases.
+_OF_DISTRIBUTIONS = (
+    "dist", "name", "args", "kwds", "xk", "pk", "_hbins", "_hpdf", "dataset", "factor",
+    "mean", "cov_object", "_covariance", "loc", "shape", "scale", "df", "alpha", "n", "p", "m",
+)  # fmt: skip
 
 
 def _number(value: Any) -> str:
@@ -32,6 +40,30 @@ def describe_code(code: CodeType) -> str:
     return f"{code.co_code.hex()}{code.co_names}{code.co_varnames}[{','.join(constants)}]"
 
 
+def _many_numbers(array: NDArray[Any]) -> str:
+    """Equal where `_number` would be equal for each, without a step of Python for each."""
+    values = array.astype(float) + 0.0
+    with np.errstate(all="ignore"):
+        # Just under a power of ten counts as that power, which it rounds to.
+        power = np.floor(np.log10(np.abs(values)) + 2.2e-13)
+        digits = np.rint(values / 10.0**power * 1e11)
+    rounds = np.isfinite(digits) & (power < 12)
+    parts = np.where(rounds, [digits, power], np.where(np.isnan(values), np.nan, values))
+    return f"{array.shape}{hashlib.blake2b(parts.tobytes(), digest_size=16).hexdigest()}"
+
+
+def _attributes(thing: Any) -> dict[str, Any]:
+    """Those that say what an object is. A library's private ones are mostly caches."""
+    table = getattr(thing, "__dict__", {})
+    if is_user_class(type(thing)):
+        slots = (name for cls in type(thing).__mro__ for name in vars(cls).get("__slots__", ()))
+        return table | {name: getattr(thing, name, None) for name in slots if name[:2] != "__"}
+    if type(thing).__module__.startswith("scipy.stats"):
+        known = (name for name in _OF_DISTRIBUTIONS if name in table)
+        return {name: table[name] for name in known if not isinstance(table[name], MethodType)}
+    return {name: item for name, item in table.items() if name[0] != "_"}
+
+
 def describe(value: Any, depth: int = 0) -> str:
     """Text that is the same for equal values, in any process."""
 
@@ -45,17 +77,18 @@ def describe(value: Any, depth: int = 0) -> str:
     if depth > _DEEPEST or isinstance(value, np.random.Generator | np.random.RandomState):
         return type(value).__name__
     if isinstance(value, Mapping):
-        return (
-            "{"
-            + ",".join(sorted(f"{inner(key)}:{inner(item)}" for key, item in value.items()))
-            + "}"
-        )
+        items = sorted(f"{inner(key)}:{inner(item)}" for key, item in value.items())
+        return "{" + ",".join(items) + "}"
     if isinstance(value, set | frozenset):
         return "{" + ",".join(sorted(map(inner, value))) + "}"
+    if isinstance(value, range) and value[_MOST_LISTED:]:
+        return repr(value)
     if isinstance(value, list | tuple | range):
         return "[" + ",".join(map(inner, value)) + "]"
     if hasattr(value, "__array__") and not isinstance(value, type):
-        return describe(np.asarray(value).tolist(), depth)
+        array = np.asarray(value)
+        is_long = array.size > _MOST_LISTED and array.dtype.kind in "biuf"
+        return _many_numbers(array) if is_long else describe(array.tolist(), depth)
     if isinstance(value, partial):
         return f"partial{inner([value.func, value.args, value.keywords])}"
     if isinstance(value, FunctionType) and is_user_function(value):
@@ -64,17 +97,11 @@ def describe(value: Any, depth: int = 0) -> str:
     if isinstance(value, MethodType):
         return f"{inner(value.__self__)}.{value.__name__}"
     if hasattr(value, "__name__"):
-        return str(value.__name__)
-    public = {name: item for name, item in getattr(value, "__dict__", {}).items() if name[0] != "_"}
-    if type(value).__module__.startswith("scipy.stats"):
-        public = {
-            name: item
-            for name, item in public.items()
-            if name in ("dist", "name", "args", "kwds", "mean", "cov_object")
-            and not isinstance(item, MethodType)
-        }
-    has_own_repr = not public and type(value).__repr__ is not object.__repr__
-    return repr(value) if has_own_repr else f"{type(value).__name__}{inner(public)}"
+        wrapped = getattr(value, "__wrapped__", None)
+        return inner(wrapped) if is_user_function(wrapped) else str(value.__name__)
+    if attributes := _attributes(value):
+        return f"{type(value).__name__}{inner(attributes)}"
+    return type(value).__name__ if type(value).__repr__ is object.__repr__ else repr(value)
 
 
 def digest(text: str) -> str:

@@ -2,14 +2,16 @@
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
-from itertools import combinations
+from itertools import combinations, repeat
 from math import prod
+from operator import attrgetter
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from estimand import _core
+from estimand.data import NUMBERS
 from estimand.estimate import FIELDS, Estimate, Fields
 
 Shape = tuple[int, ...]
@@ -20,7 +22,6 @@ _NOTHING = Fields(None, None, None, None, None, None)
 _FIELD_NAMES = frozenset(FIELDS)
 # What a field holds where it was not given.
 ABSENT = Fields(_core.OMITTED, *[float("nan")] * 5)
-_NUMBERS = frozenset([float, int, bool, np.float64, np.int64, np.bool_])
 
 
 class ResultError(TypeError):
@@ -31,9 +32,9 @@ class ResultError(TypeError):
 
     def __str__(self) -> str:
         return (
-            f"estimator {self.args[0]!r} returned {self.args[1]}. Return a number, an array shaped like the "
-            "truth, or es.Estimate(value, se=..., df=..., lower=..., upper=..., pvalue=...); for several "
-            "estimands, a dict of these by the estimands' names."
+            f"estimator {self.args[0]!r} returned {self.args[1]}. Return a number, an array shaped "
+            "like the truth, or es.Estimate(value, se=..., df=..., lower=..., upper=..., "
+            "pvalue=...); for several estimands, a dict of these by the estimands' names."
         )
 
 
@@ -163,7 +164,7 @@ class Record:
 
     def tally(self, level: _core.Level, keep: int) -> _core.Tally:
         def layout(cell: Cell) -> tuple[int, int, int | None, int | None]:
-            return cell.first, cell.size, cell.truth and cell.truth.column, cell.loss
+            return cell.first, cell.size, cell.truth.column if cell.truth else None, cell.loss
 
         estimators = [
             (self.status[name], list(map(layout, cells))) for name, cells in self.cells_of.items()
@@ -178,13 +179,12 @@ class Record:
         for cell in cells:
             for field, absent in enumerate(ABSENT):
                 records[rows, cell.columns(field)] = absent
-        columns = (
-            None if any(cell.shape for cell in cells) else _plain_columns(returned, self.truths)
-        )
+        shapes = {cell.shape for cell in cells}
+        columns = _columns(returned, self.truths, shapes.pop()) if len(shapes) == 1 else None
         if columns is not None:
             for cell in cells:
                 for field, column in columns.items():
-                    records[rows, cell.first + field] = column
+                    records[rows, cell.columns(field)] = column
             return
         for row, result in zip(rows, returned, strict=True):
             results = read_results(estimator, result, self.truths)
@@ -200,26 +200,35 @@ class Record:
                         records[row, cell.columns(field)] = numbers.reshape(-1)
 
 
-def _plain_columns(returned: Sequence[Any], estimands: Collection[str]) -> dict[int, Any] | None:
-    """The usual case, a whole batch at a time: numbers, or the same fields of numbers in each."""
+def _columns(
+    returned: Sequence[Any], estimands: Collection[str], shape: Shape
+) -> dict[int, Any] | None:
+    """The usual case, a whole batch at a time: each result has the same fields, of plain types."""
     kinds = set(map(type, returned))
-    if kinds <= _NUMBERS:
-        return {0: returned}
+    fields: Any = [returned]
     if kinds == {Estimate}:
-        fields: Any = zip(*(result.given for result in returned), strict=True)
-    elif (
-        kinds == {dict}
-        and _FIELD_NAMES.issuperset(keys := set().union(*returned))
-        and keys.isdisjoint(estimands)
-    ):
+        fields = zip(*map(attrgetter("given"), returned), strict=True)
+    elif kinds == {dict}:
+        keys = set().union(*returned)
+        if not _FIELD_NAMES.issuperset(keys) or not keys.isdisjoint(estimands):
+            return None
         fields = (
-            [result.get(name) for result in returned] if name in keys else [None] for name in FIELDS
+            list(map(dict.get, returned, repeat(name))) if name in keys else [None]
+            for name in FIELDS
         )
-    else:
-        return None
-    columns = {field: (column, set(map(type, column))) for field, column in enumerate(fields)}
-    given = {field: column for field, (column, kinds) in columns.items() if kinds != {type(None)}}
-    return given if all(columns[field][1] <= _NUMBERS for field in given) else None
+    columns = {}
+    for field, column in enumerate(fields):
+        kinds = set(map(type, column))
+        if kinds <= NUMBERS and (field or not shape):
+            columns[field] = np.array(column, float).reshape(-1, 1)
+        elif kinds == {np.ndarray} and all(
+            own == shape and dtype.kind in "biuf"
+            for own, dtype in set(map(attrgetter("shape", "dtype"), column))
+        ):
+            columns[field] = np.array(column, float).reshape(len(column), -1)
+        elif kinds != {type(None)}:
+            return None
+    return columns
 
 
 def shapes_of(estimator: str, result: Any, truths: Mapping[str, Shape]) -> dict[str, Shape]:

@@ -5,15 +5,17 @@ import inspect
 from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass
 from functools import partial
+from inspect import Parameter
 from typing import Any
 
 from estimand.data import Form
 from estimand.grid import Parameters
 
-Parameter = inspect.Parameter
 # A source is one of these, or the position of a value in the data set.
 RNG, DATA = "rng", "data"
 _VARIADIC = (Parameter.VAR_POSITIONAL, Parameter.VAR_KEYWORD)
+_POSITIONAL = (Parameter.POSITIONAL_ONLY, Parameter.POSITIONAL_OR_KEYWORD)
+_LIBRARIES = ("numpy", "scipy", "builtins", "statistics", "math", "operator", "_operator")
 
 
 @dataclass(frozen=True)
@@ -60,7 +62,11 @@ class ModelSignature:
         named = {
             name: argument for name, argument in arguments.items() if argument.kind not in _VARIADIC
         }
-        self.binding = Binding(keywords=((RNG, RNG),) if named.pop(RNG, None) else ())
+        rng = named.pop(RNG, None)
+        by_position = rng is not None and rng.kind is Parameter.POSITIONAL_ONLY
+        self.binding = (
+            Binding((RNG,)) if by_position else Binding(keywords=((RNG, RNG),) if rng else ())
+        )
         self.names = list(named)
         self.defaults = {
             name: argument.default
@@ -81,8 +87,8 @@ class ModelSignature:
         for name in self.names:
             if name not in parameters and name not in self.defaults:
                 raise TypeError(
-                    f"the model needs {name!r}, which the grid does not set. Add it to the grid or "
-                    "give it a default; the argument for the random generator must be called 'rng'."
+                    f"the model needs {name!r}, which the grid does not set. Add it to the grid "
+                    "or give it a default; the argument for the generator must be called 'rng'."
                 )
         return self.defaults | parameters
 
@@ -91,35 +97,62 @@ def _is_library_function(function: Any) -> bool:
     while isinstance(function, partial):
         function = function.func
     module = getattr(function, "__module__", None) or type(function).__module__
-    return module.partition(".")[0] in (
-        "numpy",
-        "scipy",
-        "builtins",
-        "statistics",
-        "math",
-        "operator",
-        "_operator",
-    )
+    return module.partition(".")[0] in _LIBRARIES
+
+
+def _bind_library_function(name: str, form: Form, is_array: list[bool]) -> Binding:
+    """Its arguments' names mean nothing here: `np.mean` calls its data `a`."""
+    observed = form.observed
+    if not form.is_named or len(observed) == 1:
+        return Binding(tuple(observed))
+    arrays = [index for index in observed if is_array[index]]
+    if len(arrays) != 1:
+        last = form.names[(arrays or observed)[-1]]
+        raise TypeError(
+            f"estimator {name!r} is a library's function, so its arguments are not matched by "
+            f"name, and the data have several parts ({_seen(form)}). Say which it gets, as in "
+            f"`lambda {last}: {name}({last})`."
+        )
+    return Binding(tuple(arrays))
+
+
+def _seen(form: Form) -> str:
+    return _listed(form.names[index] for index in form.observed)
+
+
+def _check_unmatched(
+    name: str, argument: Parameter, form: Form, parameters: Collection[str]
+) -> None:
+    """An argument that gets no data must have a default, and not look as if it got some."""
+    key = argument.name
+    asks = f"estimator {name!r} asks for {key!r}, which"
+    if key in parameters:
+        seen = f" ({_seen(form)})" if form.is_named else ""
+        raise TypeError(
+            f"{asks} is a parameter of the model. An estimator sees only the data{seen}. "
+            f"If {key} is meant to be known, return it from the model."
+        )
+    if key in form.names:
+        raise TypeError(f"{asks} is unobserved: only estimands may read names that start with '_'.")
+    if argument.default is Parameter.empty:
+        has = f"The model returns {len(form.names)} unnamed value(s)."
+        if form.is_named:
+            names = [form.names[index] for index in form.observed]
+            has = f"The data are: {_seen(form)}.{suggestion(key, names)}"
+        raise TypeError(f"{asks} the model does not return. {has}")
 
 
 def bind_estimator(
     name: str, function: Any, form: Form, is_array: list[bool], parameters: Collection[str]
 ) -> Binding:
     observed = form.observed
-    seen = _listed(form.names[index] for index in observed)
-    if _is_library_function(function):
-        chosen = (
-            observed
-            if not form.is_named or len(observed) == 1
-            else [index for index in observed if is_array[index]]
+    if not observed:
+        raise TypeError(
+            f"the model returns nothing that estimator {name!r} may see: it gives no values, or "
+            "only unobserved ones, whose names start with '_'."
         )
-        if form.is_named and len(chosen) != 1:
-            raise TypeError(
-                f"estimator {name!r} is a library's function, so its arguments are not matched by name, "
-                f"and the data have several parts ({seen}). Say which it gets, as in "
-                f"`lambda {form.names[observed[-1]]}: {name}({form.names[observed[-1]]})`."
-            )
-        return Binding(tuple(chosen))
+    if _is_library_function(function):
+        return _bind_library_function(name, form, is_array)
     arguments = arguments_of(function)
     takes_whole = (
         DATA in arguments
@@ -129,40 +162,34 @@ def bind_estimator(
     waiting = [] if form.is_named or takes_whole else list(observed)
     by_name = {form.names[index]: index for index in observed} if form.is_named else {}
     sources: dict[str, int | str] = {}
+    rest: list[int] = []
     for key, argument in arguments.items():
         if argument.kind is Parameter.VAR_POSITIONAL:
-            return Binding((*sources.values(), *(waiting or ([] if sources else observed))))
-        if argument.kind is Parameter.VAR_KEYWORD:
-            sources |= {other: index for other, index in by_name.items() if other not in sources}
+            rest, waiting = observed if sources.keys() <= {RNG} else waiting, []
+        elif argument.kind is Parameter.VAR_KEYWORD:
+            taken = {*sources.values(), *rest}
+            sources |= {other: index for other, index in by_name.items() if index not in taken}
         elif key == RNG or (key == DATA and takes_whole):
             sources[key] = key
         elif key in by_name:
             sources[key] = by_name[key]
         elif waiting and argument.kind is not Parameter.KEYWORD_ONLY:
             sources[key] = waiting.pop(0)
-        elif key in parameters:
-            raise TypeError(
-                f"estimator {name!r} asks for {key!r}, which is a parameter of the model. An estimator sees only "
-                f"the data{f' ({seen})' if form.is_named else ''}. If {key} is meant to be known, return it from the model."
-            )
-        elif key in form.names:
-            raise TypeError(
-                f"estimator {name!r} asks for {key!r}, which is unobserved: only estimands may read names that start with '_'."
-            )
-        elif argument.default is Parameter.empty:
-            has = (
-                f"The data are: {seen}.{suggestion(key, by_name)}"
-                if form.is_named
-                else f"The model returns {len(observed)} unnamed value(s)."
-            )
-            raise TypeError(
-                f"estimator {name!r} asks for {key!r}, which the model does not return. {has}"
-            )
+        else:
+            _check_unmatched(name, argument, form, parameters)
     if waiting:
         raise TypeError(
-            f"estimator {name!r} takes {len(observed) - len(waiting)} value(s), but the model returns {len(observed)}. Return a dict to match them by name."
+            f"estimator {name!r} takes {len(observed) - len(waiting)} value(s), but the model "
+            f"returns {len(observed)}. Return a dict to match them by name."
         )
-    return _binding(arguments, sources, observed)
+    positional: list[int | str] = []
+    for key, argument in arguments.items():
+        if argument.kind is Parameter.VAR_POSITIONAL:
+            positional += rest
+        if key not in sources or argument.kind not in _POSITIONAL:
+            break
+        positional.append(sources.pop(key))
+    return Binding(tuple(positional), tuple(sources.items()), tuple(observed))
 
 
 def _required(arguments: dict[str, Parameter]) -> set[str]:
@@ -173,25 +200,10 @@ def _required(arguments: dict[str, Parameter]) -> set[str]:
     }
 
 
-def _binding(
-    arguments: dict[str, Parameter], sources: dict[str, int | str], visible: Iterable[int]
-) -> Binding:
-    """By position as far as possible, which is quicker."""
-    sources, positional = dict(sources), []
-    for key, argument in arguments.items():
-        if key not in sources or argument.kind not in (
-            Parameter.POSITIONAL_ONLY,
-            Parameter.POSITIONAL_OR_KEYWORD,
-        ):
-            break
-        positional.append(sources.pop(key))
-    return Binding(tuple(positional), tuple(sources.items()), tuple(visible))
-
-
 def bind_estimand(
     name: str, function: Any, form: Form, parameters: Parameters, sees_all: bool = True
 ) -> tuple[Any, Binding]:
-    """The function with the parameters that it asks for filled in, and the data that it asks for."""
+    """The function with the parameters that it asks for filled in, and the data it asks for."""
     arguments = arguments_of(function)
     visible = range(len(form.names)) if sees_all else form.observed
     sources: dict[str, int | str] = {}
@@ -202,15 +214,16 @@ def bind_estimand(
             sources[key] = form.names.index(key) if key in form.names else key
         elif argument.default is Parameter.empty:
             raise unknown_name(name, key, form, parameters)
-    fixed = {key: parameters[key] for key in arguments if key in parameters}
-    return partial(function, **fixed), Binding(
-        keywords=tuple(sources.items()), visible=tuple(visible)
-    )
+    takes_all = any(argument.kind is Parameter.VAR_KEYWORD for argument in arguments.values())
+    fixed = {key: value for key, value in parameters.items() if takes_all or key in arguments}
+    binding = Binding(keywords=tuple(sources.items()), visible=tuple(visible))
+    return partial(function, **fixed), binding
 
 
 def unknown_name(estimand: str, name: str, form: Form, parameters: Parameters) -> ValueError:
     returned = form.names if form.is_named else ()
     return ValueError(
-        f"estimand {estimand!r} refers to {name!r}, which is neither a parameter ({_listed(parameters)}) nor "
-        f"something that the model returns by name ({_listed(returned)}).{suggestion(name, [*parameters, *returned])}"
+        f"estimand {estimand!r} refers to {name!r}, which is neither a parameter "
+        f"({_listed(parameters)}) nor something that the model returns by name "
+        f"({_listed(returned)}).{suggestion(name, [*parameters, *returned])}"
     )

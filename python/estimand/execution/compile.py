@@ -1,4 +1,4 @@
-"""Gives a scenario its graph: traces each function, and distrusts the result until it is checked."""
+"""Gives a scenario its graph: traces each function, and distrusts the result until checked."""
 
 from typing import Any
 
@@ -9,7 +9,7 @@ from estimand.errors import TooLargeError
 from estimand.execution import transfer
 from estimand.execution.log import Log
 from estimand.execution.probe import Probe
-from estimand.execution.routine import Raised, Routine
+from estimand.execution.routine import Raised, Routine, exclusive
 from estimand.execution.scenario import LARGEST_TRANSFER, LOSS, LOSS_FORM, MODEL, Scenario
 from estimand.record import Cell
 from estimand.trace.explore import Trace
@@ -30,12 +30,15 @@ TOLERANCE = 1e-6
 _DISAGREES = Refusal("its traced form did not agree with Python on the first replications")
 
 
-def compile_scenario(probe: Probe, check: bool = True) -> None:
-    scenario = probe.scenario
-    barred: dict[str, Refusal] = {}
+def compile_scenario(
+    probe: Probe, check: bool = True, barred: dict[str, Refusal] | None = None
+) -> None:
+    """The `barred` functions run as Python, for the reasons given."""
+    scenario, barred = probe.scenario, dict(barred or {})
     while True:
         try:
-            _Compiler(probe, barred).compile()
+            with exclusive():
+                _Compiler(probe, barred).compile()
             wrong = _disagreeing(probe) if check else []
             scenario.plan  # noqa: B018  (it may be too large)
         except TooLargeError as error:
@@ -236,7 +239,7 @@ def _scale(data: Any) -> float:
     samples = (
         np.abs(np.asarray(value).flat[:100])
         for value in data.values
-        if getattr(value, "dtype", type(value)) == float
+        if isinstance(value, float) or getattr(value, "dtype", None) == np.float64
     )
     return max(
         [1e-3, *(np.max(sample, where=np.isfinite(sample), initial=0) for sample in samples)]

@@ -1,24 +1,76 @@
 """One of the user's functions, run as ordinary Python on its own streams."""
 
+import os
+import threading
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
+from itertools import repeat
+from types import FunctionType
 from typing import Any
 
 import numpy as np
 
-from estimand.data import DataSet, private_copy
+from estimand.data import (
+    NUMBERS,
+    DataSet,
+    column_of,
+    private_copies,
+    private_copy,
+    private_wholes,
+)
 from estimand.execution.log import Log
 from estimand.randomness.generator import StreamGenerator
 from estimand.randomness.hidden import HiddenGenerators
 from estimand.randomness.routing import Router, assigns_outside, draws_around_rng
 from estimand.signatures import DATA, RNG, Binding
 
+_locks = [threading.RLock()]
+if hasattr(os, "register_at_fork"):
+    # The thread that held the lock does not exist in the child.
+    os.register_at_fork(after_in_child=lambda: _locks.append(threading.RLock()))
+
+
+def exclusive() -> Any:
+    """Held while users' functions run: the warning filters and global generators are shared."""
+    return _locks[-1]
+
 
 @dataclass
 class Raised:
     error: Exception
+
+
+@dataclass(frozen=True)
+class _Fixed:
+    """An argument that is the same in every call."""
+
+    value: Any
+
+
+def _by_position(function: Any, binding: Binding) -> tuple[Callable[..., Any], list[Any]]:
+    """A function to call without keywords, which would cost more than a small model does."""
+    sources: list[Any] = list(binding.positional)
+    named: dict[str, Any] = dict(binding.keywords)
+    if type(function) is partial:
+        sources[:0] = map(_Fixed, function.args)
+        named = {name: _Fixed(value) for name, value in function.keywords.items()} | named
+        function = function.func
+    if type(function) is FunctionType:
+        code = function.__code__
+        for name in code.co_varnames[len(sources) : code.co_argcount]:
+            if name not in named:
+                break
+            sources.append(named.pop(name))
+    if not named:
+        return function, sources
+    count = len(sources)
+
+    def by_keyword(*values: Any) -> Any:
+        return function(*values[:count], **dict(zip(named, values[count:], strict=True)))
+
+    return by_keyword, [*sources, *named.values()]
 
 
 class Routine:
@@ -27,6 +79,10 @@ class Routine:
 
     def __reduce__(self) -> Any:
         return Routine, (self.name, self.function, self.binding, self.key)
+
+    def become(self, function: Any) -> None:
+        self.function = function
+        vars(self).pop("_direct", None)
 
     @cached_property
     def rng(self) -> StreamGenerator:
@@ -37,66 +93,56 @@ class Routine:
         return HiddenGenerators(self.key, self.function)
 
     @cached_property
-    def _call(self) -> Callable[[Any], Any]:
-        """A function of one data set."""
-        function, binding, rng = self.function, self.binding, self.rng
+    def _direct(self) -> tuple[Callable[..., Any], list[Any]]:
+        function = self.function
         # A copy would keep the function's assignments from reaching the user's own variables.
         if draws_around_rng(function) and not assigns_outside(function):
-            function = Router(rng)(function)
-        if not binding.positional and binding.keywords in ((), ((RNG, RNG),)):
-            return (lambda _: function(rng=rng)) if binding.keywords else lambda _: function()
-        if (
-            not binding.keywords
-            and RNG not in binding.positional
-            and DATA not in binding.positional
-        ):
-            places: Any = binding.positional
-            if len(places) == 1:
-                return lambda data: function(private_copy(data.values[places[0]]))
-            return lambda data: function(*[private_copy(data.values[place]) for place in places])
+            function = Router(self.rng)(function)
+        return _by_position(function, self.binding)
 
-        def call(data: DataSet) -> Any:
-            def fetch(source: Any) -> Any:
-                if source == RNG:
-                    return rng
-                return (
-                    data.whole(binding.visible)
-                    if source == DATA
-                    else private_copy(data.values[source])
-                )
+    def _arguments(self, data: Sequence[Any]) -> Iterable[tuple[Any, ...]]:
+        """For each data set in turn, or without end if the function reads none."""
 
-            return binding.call(function, fetch)
+        def supply(source: Any) -> Iterable[Any]:
+            if source == RNG:
+                return repeat(self.rng)
+            if source == DATA:
+                return private_wholes(data, self.binding.visible)
+            if type(source) is _Fixed:
+                return repeat(source.value)
+            return private_copies(column_of(data, source))
 
-        return call
+        sources = self._direct[1]
+        return zip(*map(supply, sources), strict=False) if sources else repeat(())
 
-    def run(
-        self,
-        replications: Sequence[int],
-        data: Sequence[Any],
-        log: Log,
-        keep: Callable[[Any], Any] | None = None,
-    ) -> list[Any]:
-        """What it returns for each replication, passed through `keep`, or what it `Raised`."""
-        while True:
-            saved, own_log = self._hidden.save(), Log()
-            try:
-                results = self._run(replications, data, own_log, keep)
-            finally:
-                unseeded = self._hidden.restore(saved)
-            if not unseeded:
-                log.absorb(own_log)
-                log.interpreted[self.name] += len(replications)
-                return results
+    def call(self, data: DataSet | None = None) -> Any:
+        """One bare call: no stream is started, and nothing is caught."""
+        return private_copy(self._direct[0](*next(iter(self._arguments([data])))))
 
-    def _run(
-        self, replications: Sequence[int], data: Sequence[Any], log: Log, keep: Any
-    ) -> list[Any]:
-        call, streams, hidden = self._call, self.rng.streams, self._hidden
-        start, seeding = streams.start, bool(hidden.in_use)
+    def run(self, replications: Sequence[int], data: Sequence[Any], log: Log) -> list[Any]:
+        """A copy of what it returns for each replication, or what it `Raised`."""
+        with exclusive():
+            while True:
+                saved, own_log = self._hidden.save(), Log()
+                try:
+                    results = self._run(replications, data, own_log)
+                finally:
+                    unseeded = self._hidden.restore(saved)
+                if not unseeded:
+                    log.absorb(own_log)
+                    log.interpreted[self.name] += len(replications)
+                    return results
+
+    def _run(self, replications: Sequence[int], data: Sequence[Any], log: Log) -> list[Any]:
+        function, streams, hidden = self._direct[0], self.rng.streams, self._hidden
+        start, seeding, array = streams.start, bool(hidden.in_use), np.ndarray
         results: list[Any] = []
         last_seen: dict[str, int] = {}
+        thread, show = threading.get_ident(), warnings.showwarning
 
-        def note(message: Any, category: Any, *_: Any) -> None:
+        def note(message: Any, category: Any, *where: Any, **more: Any) -> None:
+            if threading.get_ident() != thread:
+                return show(message, category, *where, **more)
             text = f"{category.__name__}: {message}"
             if last_seen.get(text) != len(results):
                 last_seen[text] = len(results)
@@ -104,12 +150,16 @@ class Routine:
 
         with warnings.catch_warnings(action="always"), np.errstate(all="warn", under="ignore"):
             warnings.showwarning = note
-            for replication, one in zip(replications, data, strict=True):
+            for replication, arguments in zip(replications, self._arguments(data), strict=False):
                 start(replication)
                 if seeding:
                     hidden.seed(replication)
                 try:
-                    results.append(call(one) if keep is None else keep(call(one)))
+                    result = function(*arguments)
+                    # The function may fill the same array again for the next replication.
+                    if type(result) not in NUMBERS:
+                        result = result.copy() if type(result) is array else private_copy(result)
                 except Exception as error:
-                    results.append(Raised(error))
+                    result = Raised(error)
+                results.append(result)
         return results

@@ -2,14 +2,15 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, partial
+from itertools import compress
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from estimand import _core
-from estimand.data import DataSet, Form
+from estimand.data import NUMBERS, DataSet, DataSets, Form
 from estimand.estimate import at_level
 from estimand.execution import transfer
 from estimand.execution.log import Log
@@ -36,6 +37,31 @@ def stop(raised: Raised, what: str, replication: int, parameters: Parameters) ->
     return raised.error
 
 
+def _retry_with_counts(model: Routine, replication: int) -> bool:
+    """Turns parameters such as n=1e3 into integers, as few as will let the model run."""
+    original = model.function
+    if type(original) is not partial:
+        return False
+    counts = {
+        name: int(value)
+        for name, value in original.keywords.items()
+        if isinstance(value, float) and value.is_integer()
+    }
+
+    def runs_with(counts: Parameters) -> bool:
+        model.become(partial(original, **counts))
+        return type(model.run([replication], (), Log())[0]) is not Raised
+
+    if not (works := bool(counts) and runs_with(counts)):
+        counts = {}
+    for name in list(counts):
+        fewer = {other: count for other, count in counts.items() if other != name}
+        if fewer and runs_with(fewer):
+            counts = fewer
+    model.become(partial(original, **counts))
+    return works
+
+
 def draw(
     model: Routine,
     replications: Sequence[int],
@@ -43,11 +69,14 @@ def draw(
     log: Log,
     keep: Any = DataSet.of,
 ) -> list[Any]:
-    sets = model.run(replications, replications, log, keep)
-    for replication, one in zip(replications, sets, strict=True):
-        if type(one) is Raised:
-            raise stop(one, "the model", replication, parameters)
-    return sets
+    """What the model returns, passed through `keep` if there is one."""
+    returned = model.run(replications, (), log)
+    if Raised in (kinds := list(map(type, returned))):
+        raised, replication = returned[kinds.index(Raised)], replications[kinds.index(Raised)]
+        if isinstance(raised.error, TypeError) and _retry_with_counts(model, replication):
+            return draw(model, replications, parameters, log, keep)
+        raise stop(raised, "the model", replication, parameters)
+    return list(map(keep, returned)) if keep else returned
 
 
 @dataclass
@@ -137,14 +166,18 @@ class Scenario:
             return transfer.unpack(self.data, self.data_plan, replications.start, len(replications))
         return sets
 
-    def draw(self, replications: Sequence[int], log: Log) -> list[DataSet]:
-        sets = draw(self.model, replications, self.parameters, log)
-        for replication, one in zip(replications, sets, strict=True):
-            if one.form is not self.form and one.form != self.form:
+    def draw(self, replications: Sequence[int], log: Log) -> Sequence[DataSet]:
+        returned = draw(self.model, replications, self.parameters, log, keep=None)
+        if (plain := DataSets.of(self.form, returned)) is not None:
+            return plain
+        sets = []
+        for replication, one in zip(replications, map(DataSet.of, returned), strict=True):
+            if (arranged := one.in_form(self.form)) is None:
                 raise TypeError(
-                    f"the model must return the same names in every replication, but it gave {self.form.names} "
-                    f"in rep=0 and {one.form.names} in rep={replication}"
+                    "the model must return the same names in every replication, but it gave "
+                    f"{self.form.names} in rep=0 and {one.form.names} in rep={replication}"
                 )
+            sets.append(arranged)
         return sets
 
     def replay(self, replications: Sequence[int], records: NDArray[Any], log: Log) -> None:
@@ -162,39 +195,29 @@ class Scenario:
 
     def score(self, replications: Sequence[int], records: NDArray[Any], sets: Any) -> None:
         """Adds the truths and the losses, by Python, to records that have their estimates."""
-        batch, everything = (
-            _Batch(self, replications, records, Log(), sets),
-            np.ones(len(records), bool),
-        )
+        batch = _Batch(self, replications, records, Log(), sets)
+        everything = np.ones(len(records), bool)
         for name, truth in self.truths.items():
             batch.truth(name, truth, everything)
         for cell in self.record.cells if self.loss else ():
             batch.loss(cell, records[:, self.record.status[cell.estimator]] == 0)
 
 
+@dataclass
 class _Batch:
-    def __init__(
-        self,
-        scenario: Scenario,
-        replications: Sequence[int],
-        records: NDArray[Any],
-        log: Log,
-        sets: Any,
-    ) -> None:
-        self.scenario, self.replications, self.records, self.log = (
-            scenario,
-            replications,
-            records,
-            log,
-        )
-        self.sets: list[Any] = sets or [None] * len(records)
+    scenario: Scenario
+    replications: Sequence[int]
+    records: NDArray[Any]
+    log: Log
+    # None, for all or in the place of some, until they are drawn.
+    sets: Any
 
     def finish(self) -> None:
         scenario, records = self.scenario, self.records
         everything = np.ones(len(records), bool)
         redone = records[:, 0] == _core.REPLAY
         records[:, 0] = 0
-        self._draw(np.flatnonzero(redone).tolist(), self.log)
+        self._draw(np.flatnonzero(redone), self.log)
         for name, truth in scenario.truths.items():
             refused = isinstance(truth, Routine) and truth.name in scenario.refusals
             self.truth(name, truth, everything if refused else redone)
@@ -208,49 +231,57 @@ class _Batch:
                         cell, (everything if LOSS in scenario.refusals else asked) & (status == 0)
                     )
 
-    def _draw(self, rows: list[int], log: Log) -> None:
-        if missing := [row for row in rows if self.sets[row] is None]:
+    def _at(self, items: Any, rows: NDArray[Any]) -> Any:
+        return items if len(rows) == len(self.records) else [items[row] for row in rows.tolist()]
+
+    def _draw(self, rows: NDArray[Any], log: Log) -> None:
+        if isinstance(self.sets, DataSets) or not len(rows):
+            return
+        if self.sets is None and len(rows) == len(self.records):
+            self.sets = self.scenario.draw(self.replications, log)
+            return
+        self.sets = self.sets or [None] * len(self.records)
+        if missing := [row for row in rows.tolist() if self.sets[row] is None]:
             drawn = self.scenario.draw([self.replications[row] for row in missing], log)
             for row, one in zip(missing, drawn, strict=True):
                 self.sets[row] = one
 
-    def _run(self, routine: Routine, rows: list[int], sets: Any = None) -> list[Any]:
+    def _run(self, routine: Routine, rows: NDArray[Any], sets: Any = None) -> list[Any]:
         if sets is None:
             # Drawing again for an estimator's sake does not make the model any less native.
             self._draw(rows, Log())
-            sets = [self.sets[row] for row in rows]
-        return routine.run([self.replications[row] for row in rows], sets, self.log)
+            sets = self._at(self.sets, rows)
+        return routine.run(self._at(self.replications, rows), sets, self.log)
 
     def _numbers(
-        self, routine: Routine, rows: list[int], shape: tuple[int, ...], sets: Any = None
+        self, routine: Routine, rows: NDArray[Any], shape: tuple[int, ...], sets: Any = None
     ) -> NDArray[Any]:
         results = self._run(routine, rows, sets)
-        for row, result in zip(rows, results, strict=True):
-            if type(result) is Raised:
-                raise stop(
-                    result, f"the {routine.name}", self.replications[row], self.scenario.parameters
-                )
-            if np.shape(result) != shape:
-                raise TypeError(
-                    f"the {routine.name} must have shape {shape}, but has {np.shape(result)} in rep={self.replications[row]}"
-                )
+        if shape or not NUMBERS.issuperset(map(type, results)):
+            for replication, result in zip(self._at(self.replications, rows), results, strict=True):
+                if type(result) is Raised:
+                    raise stop(result, f"the {routine.name}", replication, self.scenario.parameters)
+                numbers = np.asarray(result)
+                if numbers.shape != shape or numbers.dtype.kind not in "biuf":
+                    wanted = f"numbers of shape {shape}" if shape else "one number"
+                    raise TypeError(
+                        f"the {routine.name} must be {wanted}, but is {result!r:.60} "
+                        f"in rep={replication}"
+                    )
         return np.array(results, float).reshape(len(rows), -1)
 
     def truth(self, name: str, truth: Any, asked: NDArray[Any]) -> None:
-        place = self.scenario.record.truths[name]
-        if rows := np.flatnonzero(asked).tolist():
-            values = (
-                self._numbers(truth, rows, place.shape)
-                if isinstance(truth, Routine)
-                else truth.reshape(-1)
-            )
+        place, rows = self.scenario.record.truths[name], np.flatnonzero(asked)
+        if len(rows):
+            varies = isinstance(truth, Routine)
+            values = self._numbers(truth, rows, place.shape) if varies else truth.reshape(-1)
             self.records[rows, place.columns] = values
 
     def _estimate(self, name: str, routine: Routine, asked: NDArray[Any]) -> None:
         if not asked.any():
             return
         record, rows = self.scenario.record, np.flatnonzero(asked)
-        results = self._run(routine, rows.tolist())
+        results = self._run(routine, rows)
         self.records[rows, record.status[name]] = 0
         if Raised in set(map(type, results)):
             raised = np.array([type(result) is Raised for result in results])
@@ -259,10 +290,7 @@ class _Batch:
                     name, "error", describe(results[index].error), self.replications[rows[index]]
                 )
             self.records[rows[raised], record.status[name]] = LOGGED
-            rows, results = (
-                rows[~raised],
-                [result for result in results if type(result) is not Raised],
-            )
+            rows, results = rows[~raised], list(compress(results, ~raised))
         record.write(name, results, self.records, rows)
 
     def loss(self, cell: Cell, asked: NDArray[Any]) -> None:
@@ -271,9 +299,7 @@ class _Batch:
             return
         self.records[asked, cell.loss] = np.nan
         pairs = self.records[:, cell.columns(0)], self.records[:, cell.truth.columns]
-        if rows := np.flatnonzero(asked & np.isfinite(pairs).all(axis=(0, 2))).tolist():
-            sets = [
-                DataSet(LOSS_FORM, [part[row].reshape(cell.shape)[()] for part in pairs])
-                for row in rows
-            ]
+        rows = np.flatnonzero(asked & np.isfinite(pairs).all(axis=(0, 2)))
+        if len(rows):
+            sets = DataSets(LOSS_FORM, [part[rows].reshape(-1, *cell.shape) for part in pairs])
             self.records[rows, cell.loss] = self._numbers(loss, rows, (), sets)[:, 0]

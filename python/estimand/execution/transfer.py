@@ -1,6 +1,7 @@
-"""Carries data sets between the two engines, where the model and an estimator use different ones."""
+"""Carries data sets between the engines, where the model and an estimator use different ones."""
 
 from collections.abc import Sequence
+from itertools import compress
 from math import prod
 from typing import Any
 
@@ -8,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from estimand import _core
-from estimand.data import DataSet
+from estimand.data import DataSet, DataSets, column_of
 from estimand.trace.functions import INPUT_INTEGERS, TracedData
 from estimand.trace.graph import Graph, Ref
 from estimand.trace.path import Refusal
@@ -23,7 +24,7 @@ def pack(data: TracedData, sets: Sequence[DataSet]) -> tuple[NDArray[Any], NDArr
     """The engine's inputs, and which data sets are like the one that was traced."""
     inputs, fits, start = np.zeros((len(sets), size_of(data))), np.ones(len(sets), bool), 0
     for index, item in enumerate(data.items):
-        values = [one.values[index] for one in sets]
+        values = column_of(sets, index)
         if item.ref is None:
             if not isinstance(item.known, Refusal):
                 fits &= [
@@ -41,9 +42,7 @@ def pack(data: TracedData, sets: Sequence[DataSet]) -> tuple[NDArray[Any], NDArr
             alike = [type(value) is kind for value in values]
         block = inputs[:, start : start + prod(shape)]
         if any(alike):
-            block[alike] = np.array(
-                [value for value, good in zip(values, alike, strict=True) if good], float
-            ).reshape(sum(alike), -1)
+            block[alike] = np.array(list(compress(values, alike)), float).reshape(-1, prod(shape))
         fits &= alike
         if dtype == INT:
             fits &= np.abs(block).max(axis=1) <= INPUT_INTEGERS
@@ -60,7 +59,7 @@ def data_outputs(graph: Graph, data: TracedData, status: Ref | None) -> list[tup
     return outputs
 
 
-def unpack(data: TracedData, plan: _core.Plan, first: int, count: int) -> list[DataSet | None]:
+def unpack(data: TracedData, plan: _core.Plan, first: int, count: int) -> Sequence[DataSet | None]:
     """Data sets drawn by the engine; None where the model must run as Python."""
     drawn = np.empty((count, 1 + size_of(data)))
     plan.evaluate(first, drawn)
@@ -89,5 +88,5 @@ def unpack(data: TracedData, plan: _core.Plan, first: int, count: int) -> list[D
             columns.append(list(map(np.array, values)))
         else:
             columns.append(values if item.kind in (ARRAY, SCALAR) else values.tolist())
-    sets = (DataSet(data.form, list(values)) for values in zip(*columns, strict=True))
-    return [one if ok else None for one, ok in zip(sets, good, strict=True)]
+    sets = DataSets(data.form, columns)
+    return sets if good.all() else [one if ok else None for one, ok in zip(sets, good, strict=True)]

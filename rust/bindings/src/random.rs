@@ -1,11 +1,15 @@
 //! Draws for functions that run as Python, from the same streams and samplers as the engine's.
 
 use crate::gateway::{isa, named, translate};
-use estimand_core::random::{Key, Law, draw_one};
+use estimand_core::random::{Key, Law, MAX_PARAMETERS, draw_one};
 use estimand_core::simd::Isa;
-use numpy::{IntoPyArray, PyArray1, PyReadonlyArray1, PyReadwriteArrayDyn};
+use numpy::{IntoPyArray, PyArray1, PyArrayMethods, PyReadonlyArray1, PyReadwriteArrayDyn};
+use pyo3::IntoPyObjectExt;
 use pyo3::prelude::*;
 use pyo3::types::{PyFloat, PyInt, PyTuple};
+
+/// A longer draw gains nothing from [`Streams::quick`].
+const LONGEST_QUICK: usize = 1 << 16;
 
 /// One function's streams, and its place in them.
 #[pyclass(module = "estimand._core")]
@@ -24,6 +28,10 @@ enum Parameter<'py> {
     Array(PyReadonlyArray1<'py, f64>),
 }
 
+fn is_number(value: &Bound<'_, PyAny>) -> bool {
+    value.is_instance_of::<PyInt>() || value.is_instance_of::<PyFloat>()
+}
+
 /// Calls `work` with each parameter, a number or a flat array, as a slice.
 fn with_slices<T>(
     parameters: &Bound<'_, PyTuple>,
@@ -31,8 +39,7 @@ fn with_slices<T>(
 ) -> PyResult<T> {
     let mut held = Vec::with_capacity(parameters.len());
     for value in parameters {
-        let number = value.is_instance_of::<PyFloat>() || value.is_instance_of::<PyInt>();
-        held.push(if number {
+        held.push(if is_number(&value) {
             Parameter::Number([value.extract()?])
         } else {
             Parameter::Array(value.extract()?)
@@ -48,15 +55,13 @@ fn with_slices<T>(
 impl Streams {
     fn draw(
         &mut self,
-        law: &str,
-        parameters: &Bound<'_, PyTuple>,
+        law: Law,
+        parameters: &[&[f64]],
         out: &mut [f64],
-    ) -> PyResult<()> {
-        let (law, key) = (named(law)?, self.key.draw(self.ordinal));
+    ) -> estimand_core::Result<()> {
+        let key = self.key.draw(self.ordinal);
         self.ordinal = self.ordinal.wrapping_add(1);
-        with_slices(parameters, |parameters| {
-            draw_one(self.isa, law, key, self.replication, parameters, out)
-        })
+        draw_one(self.isa, law, key, self.replication, parameters, out)
     }
 }
 
@@ -72,8 +77,50 @@ impl Streams {
     }
 
     fn number(&mut self, law: &str, parameters: &Bound<'_, PyTuple>) -> PyResult<f64> {
-        let mut out = [0.0];
-        self.draw(law, parameters, &mut out).map(|()| out[0])
+        let (law, mut out) = (named(law)?, [0.0]);
+        with_slices(parameters, |parameters| self.draw(law, parameters, &mut out)).map(|()| out[0])
+    }
+
+    /// The usual draw, in one call: the parameters are numbers, and the size is `None` or a small
+    /// integer. Gives `None`, and draws nothing, for any other.
+    fn quick<'py>(
+        &mut self,
+        law: &str,
+        size: &Bound<'py, PyAny>,
+        parameters: &Bound<'py, PyTuple>,
+        whole: bool,
+    ) -> PyResult<Option<Bound<'py, PyAny>>> {
+        let (py, law): (_, Law) = (size.py(), named(law)?);
+        let mut numbers = [0.0; MAX_PARAMETERS];
+        for (number, value) in numbers.iter_mut().zip(parameters.iter_borrowed()) {
+            if !is_number(&value) {
+                return Ok(None);
+            }
+            *number = value.extract()?;
+        }
+        let slices = numbers.each_ref().map(std::slice::from_ref);
+        let slices = &slices[..parameters.len().min(MAX_PARAMETERS)];
+        if size.is_none() {
+            let mut out = [0.0];
+            self.draw(law, slices, &mut out).map_err(translate)?;
+            let [number] = out;
+            return match whole {
+                true => (number as i64).into_bound_py_any(py).map(Some),
+                false => number.into_bound_py_any(py).map(Some),
+            };
+        }
+        let length = size.is_exact_instance_of::<PyInt>().then(|| size.extract().ok()).flatten();
+        let Some(length @ 1..=LONGEST_QUICK) = length else { return Ok(None) };
+        if whole {
+            let mut out = vec![0.0; length];
+            self.draw(law, slices, &mut out).map_err(translate)?;
+            let counts: Vec<_> = out.into_iter().map(|number| number as i64).collect();
+            return Ok(Some(PyArray1::from_slice(py, &counts).into_any()));
+        }
+        let array = PyArray1::zeros(py, length, false);
+        // SAFETY: nothing else refers to the new array.
+        self.draw(law, slices, unsafe { array.as_slice_mut() }?).map_err(translate)?;
+        Ok(Some(array.into_any()))
     }
 
     fn fill(
@@ -82,7 +129,8 @@ impl Streams {
         parameters: &Bound<'_, PyTuple>,
         mut out: PyReadwriteArrayDyn<f64>,
     ) -> PyResult<()> {
-        self.draw(law, parameters, out.as_slice_mut()?)
+        let (law, out) = (named(law)?, out.as_slice_mut()?);
+        with_slices(parameters, |parameters| self.draw(law, parameters, out))
     }
 }
 

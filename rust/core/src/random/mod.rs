@@ -16,7 +16,7 @@ pub use bits::Bits;
 pub use law::{Law, MAX_PARAMETERS};
 pub use stream::{CHUNK, Key, Stream};
 
-use crate::memory::{Strip, shared};
+use crate::memory::Strip;
 use crate::simd::*;
 use crate::{Result, require};
 
@@ -42,6 +42,8 @@ pub trait WithSampler<S: Simd> {
     fn call<D: Sampler<S>>(self);
 }
 
+/// The most words that a variate takes.
+const MAX_WORDS: usize = 4;
 const STAGE: usize = 48;
 
 /// Room for a batch of words.
@@ -89,7 +91,7 @@ pub fn fill<S: Simd, D: Sampler<S>>(
     }
 }
 
-/// One replication's draw, as the engine would make it. The lanes hold its chunks.
+/// One replication's draw, as the engine would make it. The lanes hold consecutive elements.
 ///
 /// A parameter has one value, or one for each element.
 pub fn draw_one(
@@ -124,36 +126,39 @@ struct OneDraw<'a, S> {
 
 impl<S: Simd> WithSampler<S> for OneDraw<'_, S> {
     fn call<D: Sampler<S>>(self) {
-        const TILE: usize = 16;
         let Self { s, key, replication, parameters, out } = self;
-        // `fill` is always told that they vary, which halves its code here.
         let varying = parameters.iter().any(|values| values.len() > 1);
-        let mut rows = [Row::default(); TILE * (MAX_PARAMETERS + 1)];
-        let memory = shared(&mut rows);
-        let strips: [_; MAX_PARAMETERS + 1] =
-            std::array::from_fn(|slot| Strip::new(memory, (slot * TILE) as isize, 1, TILE));
-        let [drawn, given @ ..] = strips;
         vectorized!(s, {
-            let mut stage: Stage<S> = [Words::splat(s, 0); _];
-            for (batch, out) in out.chunks_mut(CHUNK * LANES).enumerate() {
-                // Spare lanes repeat the last chunk, so they add no rejections of their own.
-                let last = (out.len() - 1) / CHUNK;
-                let chunk = |lane: usize| batch * LANES + lane.min(last);
-                let chunks = Words::from_fn(s, |lane| chunk(lane) as u64);
-                let mut stream = Stream::new(key, Words::splat(s, replication), chunks);
-                for start in (0..out.len().min(CHUNK)).step_by(TILE) {
-                    let len = TILE.min(out.len() - start);
-                    for (values, strip) in parameters.iter().zip(given) {
-                        for row in 0..if varying || start == 0 { len } else { 0 } {
-                            let at =
-                                |lane| (chunk(lane) * CHUNK + start + row).min(values.len() - 1);
-                            strip.at(row).set(Row(std::array::from_fn(|lane| values[at(lane)])));
+            let mut sampler = None;
+            let mut rows = [[0; LANES]; MAX_WORDS];
+            for (chunk, out) in out.chunks_mut(CHUNK).enumerate() {
+                let mut stream = Stream::consecutive(s, key, replication, chunk as u64);
+                for (group, out) in out.chunks_mut(LANES).enumerate() {
+                    let first = chunk * CHUNK + group * LANES;
+                    if varying || first == 0 {
+                        let mut values = [splat(s, 0.0); MAX_PARAMETERS];
+                        for (values, given) in values.iter_mut().zip(parameters) {
+                            let last = given.len() - 1;
+                            *values =
+                                by_lane(s, inlined!(|lane: usize| given[last.min(first + lane)]));
+                        }
+                        sampler = Some(D::new(values));
+                    }
+                    // Spare lanes go on reading the stream, which ends here anyway.
+                    for lane in 0..LANES {
+                        for row in &mut rows[..D::WORDS] {
+                            row[lane] = stream.word()[0];
                         }
                     }
-                    fill::<S, D>(s, (&mut stream, &mut stage), given, true, drawn, len);
-                    for (lane, chunk) in out.chunks_mut(CHUNK).enumerate() {
-                        for (row, value) in chunk.iter_mut().skip(start).take(len).enumerate() {
-                            *value = drawn.clamped(row, lane).get();
+                    let mut words = [Words::splat(s, 0); MAX_WORDS];
+                    for slot in 0..D::WORDS {
+                        words[slot] = Words::simd_from(s, rows[slot]);
+                    }
+                    if let Some(sampler) = &sampler {
+                        let drawn = sampler.sample(&mut Bits::new(&words[..D::WORDS])).to_array();
+                        match out.first_chunk_mut() {
+                            Some(whole) => *whole = drawn,
+                            None => out.copy_from_slice(&drawn[..out.len()]),
                         }
                     }
                 }

@@ -53,15 +53,7 @@ pub struct Stream<S: Simd> {
 }
 
 impl<S: Simd> Stream<S> {
-    #[inline(always)]
-    pub fn new(key: Key, replications: Words<S>, chunks: Words<S>) -> Self {
-        let word = inlined!(|i: usize| {
-            replications * REPLICATION_STEPS[i] + chunks * CHUNK_STEPS[i] + key.0[i]
-        });
-        Self::mixed([word(0), word(1), word(2)])
-    }
-
-    /// The streams of eight consecutive replications: [`Self::new`] without its vector products.
+    /// The streams of eight consecutive replications.
     #[inline(always)]
     pub fn consecutive(s: S, key: Key, first: u64, chunk: u64) -> Self {
         let word = inlined!(|i: usize| {

@@ -1,0 +1,168 @@
+use crate::build::{Builder, draw, graph, outputs, records, strided, tapes, whole};
+use crate::naive::{expected, order};
+use crate::{AWKWARD, bits, seeded};
+use estimand_core::compile::Plan;
+use estimand_core::graph::{Node, NodeId, Op, Output};
+use estimand_core::kernels::{Fold, Inputs};
+use estimand_core::random::Law;
+use estimand_core::simd::Isa;
+use proptest::prelude::*;
+
+const COUNT: usize = 19;
+
+fn plan(nodes: &[Node], wanted: impl IntoIterator<Item = NodeId>) -> Plan {
+    Plan::new(graph(nodes, &outputs(nodes, wanted)).unwrap()).unwrap()
+}
+
+fn run(plan: &Plan, first: u64, count: usize) -> Vec<Vec<f64>> {
+    records(Isa::supported()[0], plan, Inputs { first, ..Inputs::default() }, count).unwrap()
+}
+
+/// The bits of the first `len` columns of each record.
+fn leading(records: &[Vec<f64>], len: usize) -> Vec<Vec<u64>> {
+    records.iter().map(|record| bits(&record[..len])).collect()
+}
+
+/// Sorts each `len` of the values, and gives the ranks `wanted`.
+fn sorted(isa: Isa, op: Op, values: &[f64], len: usize, wanted: &[usize]) -> Vec<Vec<f64>> {
+    let dims = [1, len, 1, 1];
+    let nodes = [
+        Node { op: Op::Input { start: 0 }, dims: [len, 1, 1, 1], args: vec![] },
+        Node { op, dims, args: vec![whole(0, dims)] },
+    ];
+    let output = |(column, &rank)| Output { column, len: 1, view: strided(1, rank, [0; 4]) };
+    let outputs: Vec<_> = wanted.iter().enumerate().map(output).collect();
+    let plan = Plan::new(graph(&nodes, &outputs).unwrap()).unwrap();
+    records(isa, &plan, Inputs { values, width: len, first: 0 }, values.len() / len).unwrap()
+}
+
+proptest! {
+    #![proptest_config(seeded(150))]
+
+    #[test]
+    fn each_node_is_what_naive_code_makes_of_its_arguments(tape in tapes()) {
+        let Builder { nodes, visible, .. } = Builder::valid(&tape);
+        let records = run(&plan(&nodes, visible.clone()), 5, 9);
+        for index in [0, 8] {
+            let mut values: Vec<&[f64]> = vec![&[]; nodes.len()];
+            for Output { column, len, view } in outputs(&nodes, visible.clone()) {
+                values[view.node] = &records[index][column..][..len];
+                let wanted = expected(&nodes[view.node], &values, 5 + index as u64);
+                for (&found, wanted) in values[view.node].iter().zip(wanted) {
+                    let (value, slack) = wanted.unwrap_or((found, 0.0));
+                    prop_assert!(
+                        bits(&[found]) == bits(&[value]) || (found - value).abs() <= slack,
+                        "node {} gives {found}, not {value}", view.node
+                    );
+                }
+            }
+        }
+    }
+
+    #[test]
+    fn every_instruction_set_gives_the_same_bits(tape in tapes()) {
+        let Builder { nodes, visible, .. } = Builder::valid(&tape);
+        let plan = plan(&nodes, visible);
+        let widest = bits(&run(&plan, 0, COUNT).concat());
+        for isa in Isa::supported().into_iter().skip(1) {
+            let found = records(isa, &plan, Inputs::default(), COUNT).unwrap();
+            prop_assert!(bits(&found.concat()) == widest, "{} differs", isa.name());
+        }
+    }
+
+    /// Asking for every node stops fusing and tiling, and a long draw leaves room for one group.
+    #[test]
+    fn bits_do_not_depend_on_the_rest_of_the_graph(tape in tapes()) {
+        let Builder { mut nodes, visible, .. } = Builder::valid(&tape);
+        let end = nodes.len();
+        let long = [1, 20_000, 1, 1];
+        nodes.push(draw(Law::StandardUniform, end, [long[1], 1, 1, 1], vec![]));
+        nodes.push(Node { op: Op::Reduce(Fold::Max), dims: long, args: vec![whole(end, long)] });
+        for &node in visible.iter().rev().take(3) {
+            let len = nodes[node].size();
+            let alone = leading(&run(&plan(&nodes, [node]), 0, COUNT), len);
+            for others in [visible.clone(), vec![end + 1]] {
+                let together = run(&plan(&nodes, [node].into_iter().chain(others)), 0, COUNT);
+                prop_assert!(leading(&together, len) == alone, "node {node} differs");
+            }
+        }
+    }
+
+    #[test]
+    fn bits_do_not_depend_on_the_lane_or_its_neighbours(tape in tapes(), first in 0..1u64 << 52) {
+        let Builder { nodes, visible, .. } = Builder::valid(&tape);
+        let plan = plan(&nodes, visible.into_iter().rev().take(3));
+        let together = run(&plan, first, 70);
+        for index in [0, 3, 13, 69] {
+            let alone = run(&plan, first + index as u64, 1);
+            prop_assert!(bits(&alone[0]) == bits(&together[index]), "lane {index} differs");
+        }
+    }
+
+    #[test]
+    fn sorting_is_numpys_whichever_ranks_are_wanted(
+        values in prop::collection::vec(
+            prop_oneof![-3.0..3.0, prop::sample::select(&AWKWARD[..])], 3..600),
+        ranks in prop::collection::vec(any::<prop::sample::Index>(), 1..4),
+    ) {
+        let len = values.len() / 3;
+        let values = &values[..3 * len];
+        let ranks: Vec<_> = ranks.iter().map(|rank| rank.index(len)).collect();
+        for isa in Isa::supported() {
+            let [numbers, indices] = [Op::Sort, Op::ArgSort].map(|op| sorted(isa, op, values, len, &ranks));
+            for (lane, values) in values.chunks(len).enumerate() {
+                let order = order(values);
+                let (wanted, places): (Vec<_>, Vec<_>) =
+                    ranks.iter().map(|&rank| (values[order[rank]] + 0.0, order[rank] as f64)).unzip();
+                prop_assert_eq!(bits(&numbers[lane]), bits(&wanted));
+                prop_assert_eq!(&indices[lane], &places);
+            }
+        }
+    }
+}
+
+proptest! {
+    #![proptest_config(seeded(3000))]
+
+    #[test]
+    fn a_senseless_graph_runs_or_is_refused(tape in tapes()) {
+        let nodes = Builder::wild(&tape).nodes;
+        let small = (0..nodes.len()).rev().filter(|&node| nodes[node].size() < 10_000);
+        // An array of 2^32 elements is valid, but takes too long to run here.
+        let is_quick = nodes.iter().all(|node| node.dims.iter().product::<usize>() < 1 << 20);
+        for node in small.take(3) {
+            let plan = graph(&nodes, &outputs(&nodes, [node])).and_then(Plan::new);
+            if let Some(plan) = plan.ok().filter(|_| is_quick) {
+                let inputs = Inputs { values: &AWKWARD, width: 10, first: 0 };
+                let found = records(Isa::supported()[0], &plan, inputs, 9);
+                prop_assert_eq!(found.is_ok(), plan.input_width <= inputs.width);
+            }
+        }
+    }
+}
+
+/// A network that sorts every sequence of zeros and ones sorts everything.
+#[test]
+fn short_networks_sort_every_binary_sequence() {
+    for len in 1..=14 {
+        let digits = |number: u32| (0..len).map(move |digit| f64::from(number >> digit & 1));
+        let values: Vec<_> = (0..1 << len).flat_map(digits).collect();
+        let ranks: Vec<_> = (0..len).collect();
+        let found = sorted(Isa::supported()[0], Op::Sort, &values, len, &ranks);
+        for (number, record) in found.iter().enumerate() {
+            assert!(record.is_sorted() && record.iter().sum::<f64>() == number.count_ones().into());
+        }
+    }
+}
+
+#[test]
+fn arrays_too_long_for_a_network_are_sorted_too() {
+    let len = 20_001;
+    let values: Vec<_> = (0..len).map(|index| AWKWARD[index * 7 % 20] * index as f64).collect();
+    let (ranks, order): (Vec<_>, _) = ((0..len).collect(), order(&values));
+    let [numbers, indices] =
+        [Op::Sort, Op::ArgSort].map(|op| sorted(Isa::supported()[0], op, &values, len, &ranks));
+    let wanted: Vec<_> = order.iter().map(|&index| values[index] + 0.0).collect();
+    assert!(bits(&numbers[0]) == bits(&wanted));
+    assert!(indices[0].iter().map(|&index| index as usize).eq(order));
+}

@@ -1,0 +1,99 @@
+"""The engine's own functions against mpmath and SciPy."""
+
+import mpmath
+import numpy as np
+import pytest
+from scipy import special, stats
+
+import estimand as es
+from estimand import _core
+
+COUNT = 1500
+RNG = np.random.default_rng(1)
+SPECIAL = [0, 5e-324, 1e-310, 1e-200, 1, 2, 708.3, 709.78, 710, 745, 746, 1e22, 1e308, np.inf]
+SPECIAL = np.array([*SPECIAL, *np.negative(SPECIAL), np.nan])
+
+
+def natively(function, *arguments):
+    views = tuple((0, slot, (0, 0, 0, 0)) for slot in range(len(arguments)))
+    nodes = [("Input", 0, (len(arguments), 1, 1, 1), ()), ("Map", function, (1, 1, 1, 1), views)]
+    results = np.empty((len(arguments[0]), 1))
+    plan = _core.Plan(nodes, [(0, 1, (1, 0, (0, 0, 0, 0)))])
+    plan.evaluate(0, results, np.column_stack(arguments))
+    return results[:, 0]
+
+
+def even(low, high):
+    return RNG.uniform(low, high, COUNT)
+
+
+def sizes(low, high):
+    return 10 ** even(low, high)
+
+
+def signed(low, high):
+    return sizes(low, high) * RNG.choice([-1, 1], COUNT)
+
+
+QUARTER_TURNS = np.pi / 2 * RNG.integers(-600_000, 600_000, COUNT)
+ANGLES = [even(-7, 7), signed(-20, 9), QUARTER_TURNS]
+# The exact function, the most units in the last place, and the arguments.
+FUNCTIONS = {
+    "Exp": (mpmath.exp, 1, [even(-1, 1), even(-745, 709.7), signed(-20, 0)]),
+    "Expm1": (mpmath.expm1, 2, [even(-1.1, 1.1), even(-50, 709.7), signed(-300, 0)]),
+    "Expit": (lambda x: 1 / (1 + mpmath.exp(-x)), 3, [even(-3, 3), even(-740, 50)]),
+    "Log": (mpmath.log, 1, [even(0.5, 2), sizes(-323, 308), 1 + signed(-15, -1)]),
+    "Log1p": (mpmath.log1p, 1.5, [even(-1, 2), sizes(-300, 308), -sizes(-20, 0)]),
+    "Tanh": (mpmath.tanh, 3, [even(-1, 1), even(-25, 25), signed(-300, 0)]),
+    "Sin": (mpmath.sin, 1.5, ANGLES),
+    "Cos": (mpmath.cos, 1.5, ANGLES),
+    "Ndtr": (mpmath.ncdf, 6, [even(-3, 3), even(-38, 9), signed(-20, 0)]),
+}
+
+
+def worst_error(found, exact, *arguments):
+    with mpmath.workprec(120):
+        wanted = [exact(*map(mpmath.mpf, point)) for point in zip(*arguments, strict=True)]
+        errors = [
+            abs(x - y) / np.spacing(abs(float(y))) for x, y in zip(found, wanted, strict=True)
+        ]
+    return float(max(errors))
+
+
+@pytest.mark.parametrize("name", FUNCTIONS)
+def test_error_in_units_in_the_last_place(name):
+    exact, most, ranges = FUNCTIONS[name]
+    x = np.concatenate(ranges)
+    assert worst_error(natively(name, x), exact, x) <= most
+
+
+def test_error_of_powers():
+    x = np.r_[even(0.5, 2), sizes(-15, 15), even(0.5, 2), sizes(-300, 300)]
+    y = np.r_[even(-16, 16), even(-16, 16), even(-900, 900), even(-1, 1)]
+    assert worst_error(natively("Power", x, y), mpmath.power, x, y) <= 2
+
+
+@pytest.mark.parametrize("name", [*FUNCTIONS, "Power"])
+def test_special_values_are_numpys(name):
+    function = getattr(np, name.lower(), None) or getattr(special, name.lower())
+    arguments = [x.ravel() for x in np.meshgrid(*[SPECIAL] * function.nin)]
+    with np.errstate(all="ignore"):
+        wanted = function(*arguments)
+    np.testing.assert_allclose(natively(name, *arguments), wanted, rtol=1e-15, atol=1e-307)
+
+
+@pytest.mark.parametrize("level", [0.01, 0.5, 0.9, 0.95, 0.99, 0.999999])
+def test_critical_values_of_t(level):
+    df = np.r_[0.2, 0.5, 0.99, 1:31, 1.5, 2.5, 99.5, 1e3, 1e5, 2e5, 1e9, np.inf]
+    estimate = es.Estimate(np.zeros(len(df)), se=1.0, df=df)
+    result = es.simulate(lambda: 0, lambda x: estimate, level=level, reps=2, engine="python")
+    wanted = stats.t.isf(round(1 - level, 15) / 2, df)
+    np.testing.assert_allclose(result.summary().width / 2, wanted, rtol=1e-9)
+
+
+def test_critical_values_where_df_differs_in_each_replication():
+    result = es.simulate(
+        lambda rng: 0.8 + rng.exponential(10), lambda df: es.Estimate(df, se=1.0, df=df), seed=1
+    )
+    wanted = stats.t.isf(0.025, result.replicates().value).mean()
+    assert result.summary().width[0] / 2 == pytest.approx(wanted, rel=1e-11)
