@@ -25,6 +25,8 @@ class Design:
     level: float
     loss: Callable[..., Any] | None
     ledger: Any = None
+    # The `es.Model`, where the model is one's function.
+    likelihood: Any = None
     # SciPy distributions, from which each replication draws these parameters afresh.
     priors: dict[str, Any] = field(default_factory=dict)
     # What scenarios share about the estimands, such as the values of an `es.functional`.
@@ -41,6 +43,9 @@ class Design:
         loss: Any,
         ledger: Any = None,
     ) -> "Design":
+        likelihood = None
+        if hasattr(type(model), "log_likelihood") and hasattr(model, "function"):
+            likelihood, model = model, model.function
         signature, scenarios = ModelSignature(model), scenarios_of(grid)
         given = dict.fromkeys(name for parameters in scenarios.values() for name in parameters)
         # One that the grid leaves out may yet get a prior or a range, so only a run needs them all.
@@ -63,11 +68,14 @@ class Design:
             checked_level(level),
             loss,
             ledger,
+            likelihood,
         )
 
     def at(self, scenarios: Iterable[Parameters]) -> "Design":
-        """The same study with other scenarios."""
-        return replace(self, scenarios={scenario_name(one): one for one in scenarios})
+        """The same study with other scenarios, which are not checked for identifiability."""
+        return replace(
+            self, scenarios={scenario_name(one): one for one in scenarios}, likelihood=None
+        )
 
     def without(self, names: Collection[str]) -> list[Parameters]:
         """The distinct scenarios that remain when these parameters are taken out of the grid."""
