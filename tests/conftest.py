@@ -2,8 +2,11 @@ import importlib.util
 import sys
 from pathlib import Path
 
+import numpy as np
 import pytest
 from hypothesis import HealthCheck, settings
+
+import estimand as es
 
 ROOT = Path(__file__).parent.parent
 
@@ -39,3 +42,19 @@ def load_module():
         return module
 
     return load
+
+
+@pytest.fixture(scope="session")
+def both_engines():
+    """Runs a study natively and as Python, checks that they agree, and gives the native result."""
+
+    def run(model, estimators, estimand=None, *, reps=64, rtol=1e-7, engine="native", **options):
+        settings = {"reps": reps, "seed": 11, "workers": 1, **options}
+        native = es.simulate(model, estimators, estimand, engine=engine, **settings)
+        python = es.simulate(model, estimators, estimand, engine="python", **settings)
+        fields = ["value", "se", "lower", "upper", "pvalue"]
+        ours, theirs = (result.replicates()[fields].to_numpy() for result in (native, python))
+        np.testing.assert_allclose(ours, theirs, rtol=rtol, atol=1e-3 * rtol)
+        return native
+
+    return run

@@ -13,7 +13,9 @@ from typing import Any
 
 _PACKAGE = str(Path(__file__).parent)
 # Code of ours that is traced as if it were the user's.
-_TRACED_PARTS = tuple(str(Path(_PACKAGE, part)) for part in ["losses.py", "catalogue.py"])
+_TRACED_PARTS = tuple(
+    str(Path(_PACKAGE, part)) for part in ["losses.py", "models/catalogue.py", "theory/traced.py"]
+)
 _LIBRARIES = (_PACKAGE, "<frozen", sysconfig.get_path("stdlib"))
 
 # A container longer than this is taken to hold data, not functions or generators.
@@ -53,7 +55,9 @@ class Facts:
     global_names: tuple[str, ...]
     # Globals, attributes and imports.
     names: frozenset[str]
+    # Whether an exception may run code of its own, and whether it may stop there.
     has_handler: bool
+    catches: bool
     # The line where it first assigns a global, or a variable of an enclosing function.
     assigns_global: int | None
     assigned_cells: dict[str, int]
@@ -61,19 +65,19 @@ class Facts:
     obstacle: tuple[str, int] | None
 
 
-def _nested(code: CodeType) -> Iterator[CodeType]:
+def nested_code(code: CodeType) -> Iterator[CodeType]:
     yield code
     for constant in code.co_consts:
         if isinstance(constant, CodeType):
-            yield from _nested(constant)
+            yield from nested_code(constant)
 
 
 @lru_cache(maxsize=4096)
 def facts(code: CodeType) -> Facts:
     global_names: dict[str, None] = {}
     cells: dict[str, int] = {}
-    has_handler, assigns_global, obstacle = False, None, None
-    for part in _nested(code):
+    has_handler, catches, assigns_global, obstacle = False, False, None, None
+    for part in nested_code(code):
         steps = list(dis.get_instructions(part))
         loops = any(
             step.opname.startswith(("JUMP_BACKWARD", "POP_JUMP_BACKWARD")) for step in steps
@@ -88,14 +92,15 @@ def facts(code: CodeType) -> Facts:
                 cells.setdefault(step.argval, line)
             elif step.opname == "PUSH_EXC_INFO":
                 has_handler = True
+                catches |= following.opname != "WITH_EXCEPT_START" or "suppress" in part.co_names
                 if loops and (following.opname == "POP_TOP" or following.argval == "BaseException"):
                     obstacle = obstacle or ("it has a loop and a bare `except:`", line)
             elif following.opname == "IS_OP" and isinstance(step.argval, bool):
                 obstacle = obstacle or (f"it tests `is {step.argval}`", line)
             elif step.opname in ("MATCH_CLASS", "MATCH_SEQUENCE"):
                 obstacle = obstacle or ("it matches on a type", line)
-    names = frozenset(name for part in _nested(code) for name in part.co_names)
-    return Facts(tuple(global_names), names, has_handler, assigns_global, cells, obstacle)
+    names = frozenset(name for part in nested_code(code) for name in part.co_names)
+    return Facts(tuple(global_names), names, has_handler, catches, assigns_global, cells, obstacle)
 
 
 def cell_values(function: FunctionType) -> dict[str, Any]:

@@ -1,0 +1,20 @@
+"""Likelihood models, and a catalogue of ready ones: `es.models.gamma`, `es.models.ar1` and so on."""
+
+from estimand.models.catalogue import (
+    ar1,
+    bernoulli,
+    binomial,
+    exponential,
+    gamma,
+    linear_regression,
+    logistic_regression,
+    normal,
+    normal_mixture,
+    poisson,
+    uniform,
+)
+
+__all__ = [
+    "ar1", "bernoulli", "binomial", "exponential", "gamma", "linear_regression",
+    "logistic_regression", "normal", "normal_mixture", "poisson", "uniform",
+]  # fmt: skip
