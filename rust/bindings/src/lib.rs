@@ -12,7 +12,7 @@ mod _core {
     use pyo3::prelude::*;
 
     #[pymodule_export]
-    use crate::tally::{Level, Tally, run};
+    use crate::tally::{Level, Tally, order_statistics, run};
     #[pymodule_export]
     use crate::{
         gateway::TooLargeError, plan::Plan, random::Streams, random::check_parameters,
@@ -31,6 +31,8 @@ mod _core {
     const REPLAY: f64 = measures::REPLAY;
     #[pymodule_export]
     const STREAM_VERSION: u32 = random::STREAM_VERSION;
+    #[pymodule_export]
+    const VERSION: &str = env!("CARGO_PKG_VERSION");
 
     /// The supported instruction sets, widest first.
     #[pyfunction]

@@ -10,6 +10,7 @@ mod moments;
 mod order;
 mod record;
 mod sheet;
+mod stretch;
 mod sums;
 mod tally;
 
@@ -18,5 +19,6 @@ pub use moments::Moments;
 pub use order::OrderStatistics;
 pub use record::*;
 pub use sheet::{BLOCK, Sheet};
+pub use stretch::{Kept, Stretch, by_block};
 pub use sums::{Failure, Forest, RowSums, Sums};
-pub use tally::{HEAD, Kept, Part, Tally};
+pub use tally::{HEAD, Part, Tally, Whole, order_statistics};

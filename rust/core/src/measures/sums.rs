@@ -1,8 +1,9 @@
 //! What is known of a run of blocks, and the tree along which runs merge.
 
-use super::{Moments, Record};
+use super::{BLOCK, Moments, Record};
 use crate::{Result, require};
 use std::collections::BTreeMap;
+use std::ops::Range;
 
 /// For one component of one cell. Without a truth, the error is the value.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -76,6 +77,14 @@ impl Sums {
         }
     }
 
+    /// Whether these could be the sums of such records.
+    pub fn fits(&self, record: &Record) -> bool {
+        self.rows.len() == record.rows()
+            && self.cells.len() == record.cells().count()
+            && self.pairs.len() == record.pairs.len()
+            && self.failures.keys().all(|&(estimator, _)| estimator < record.estimators.len())
+    }
+
     pub fn add_failure(&mut self, key: (usize, u64), failure: Failure) {
         let old = self.failures.entry(key).or_insert(Failure { count: 0.0, ..failure });
         old.count += failure.count;
@@ -108,9 +117,10 @@ impl Forest {
             height < 53 && first < 1 << 53 && first.is_multiple_of(1 << height),
             "blocks are misaligned"
         );
-        let before = self.trees.range(..first + (1 << height)).next_back();
-        let apart = before.is_none_or(|(start, (height, _))| start + (1 << height) <= first);
-        require!(apart, "some replications of block {first} were tallied twice");
+        require!(
+            !self.overlaps(first, height),
+            "some replications of block {first} were tallied twice"
+        );
         while self.trees.get(&(first ^ 1 << height)).is_some_and(|sibling| sibling.0 == height) {
             let sibling = first ^ 1 << height;
             let (_, mut other) = self.trees.remove(&sibling).expect("just found");
@@ -122,6 +132,18 @@ impl Forest {
         }
         self.trees.insert(first, (height, sums));
         Ok(())
+    }
+
+    /// Whether it has any block of this subtree.
+    pub fn overlaps(&self, first: u64, height: u32) -> bool {
+        let before = self.trees.range(..first + (1 << height)).next_back();
+        before.is_some_and(|(start, (height, _))| start + (1 << height) > first)
+    }
+
+    /// Those of each tree, in order.
+    pub fn replications(&self) -> impl Iterator<Item = Range<u64>> {
+        let start = |block: u64| block * BLOCK as u64;
+        self.trees().map(move |(first, height, _)| start(first)..start(first + (1 << height)))
     }
 
     /// (first block, height, sums), in order.

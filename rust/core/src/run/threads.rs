@@ -6,10 +6,9 @@
 use super::{MAX_REPLICATIONS, Machine};
 use crate::compile::Plan;
 use crate::kernels::Inputs;
-use crate::measures::{BLOCK, Part, REPLAY, Scratch, Sheet, Tally};
+use crate::measures::{Part, REPLAY, Scratch, Sheet, Tally, by_block};
 use crate::simd::{Isa, LANES};
 use crate::{Error, Result, require};
-use std::collections::HashMap;
 use std::ops::Range;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use std::sync::{Mutex, MutexGuard, mpsc};
@@ -26,13 +25,16 @@ const POLL: Duration = Duration::from_millis(50);
 pub struct Job<'a> {
     pub plan: &'a Plan,
     pub tally: &'a Tally,
-    /// Must start at a multiple of [`BLOCK`].
     pub replications: Range<u64>,
 }
 
-/// Called on the thread that called [`run`]. Either method stops the run by returning `false`.
+/// Called on the thread that called [`run`]. `poll` and `replay` stop the run by returning `false`.
 pub trait Host {
     fn poll(&mut self, done: u64) -> bool;
+    /// Whether to end the run once the tasks in hand are finished, so that no work is thrown away.
+    fn wants_pause(&self) -> bool {
+        false
+    }
     /// Finishes records that have a status of [`REPLAY`].
     fn replay(&mut self, job: usize, replications: &[u64], records: &mut [f64]) -> bool;
 }
@@ -49,23 +51,18 @@ struct Shared<'a> {
     jobs: &'a [Job<'a>],
     /// The next job, and how many of its replications are taken.
     cursor: Mutex<(usize, u64)>,
-    /// Blocks that several tasks share: by job and first replication, the sheet and its count.
-    unfinished: Mutex<HashMap<(usize, u64), (Sheet, usize)>>,
     done: AtomicU64,
     cancelled: AtomicBool,
+    paused: AtomicBool,
 }
 
 fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(|poisoned| poisoned.into_inner())
 }
 
-/// Adds the jobs' replications to their tallies. A stopped run leaves the blocks that it finished.
+/// Adds the jobs' replications to their tallies. A stopped run leaves the tasks that it finished.
 pub fn run(isa: Isa, jobs: &[Job], workers: usize, host: &mut impl Host) -> Result<()> {
     for Job { plan, tally, replications } in jobs {
-        require!(
-            replications.start.is_multiple_of(BLOCK as u64),
-            "a job must start at a multiple of {BLOCK}"
-        );
         require!(replications.end <= MAX_REPLICATIONS, "replications are numbered below 2**53");
         require!(
             plan.record_width() <= tally.record.width,
@@ -78,8 +75,8 @@ pub fn run(isa: Isa, jobs: &[Job], workers: usize, host: &mut impl Host) -> Resu
     let largest = jobs.iter().map(|job| job.plan.bytes()).max().unwrap_or(0).max(1);
     let useful = jobs.iter().fold(0u64, |sum, job| sum.saturating_add(tasks(job))) as usize;
     let workers = workers.min(useful).min(MEMORY_FOR_WORKERS / largest).max(1);
-    let (cursor, unfinished, done, cancelled) = Default::default();
-    let shared = &Shared { isa, jobs, cursor, unfinished, done, cancelled };
+    let (cursor, done, cancelled, paused) = Default::default();
+    let shared = &Shared { isa, jobs, cursor, done, cancelled, paused };
     std::thread::scope(|scope| {
         let (requests, inbox) = mpsc::channel::<Replay>();
         let spawn = |requests: mpsc::Sender<Replay>| {
@@ -102,10 +99,11 @@ pub fn run(isa: Isa, jobs: &[Job], workers: usize, host: &mut impl Host) -> Resu
                 Err(mpsc::RecvTimeoutError::Timeout) => true,
                 Err(mpsc::RecvTimeoutError::Disconnected) => break,
             };
-            if !shared.cancelled.load(Relaxed) && !(served && host.poll(shared.done.load(Relaxed)))
-            {
+            let going_on = !shared.cancelled.load(Relaxed) && served;
+            if !(going_on && host.poll(shared.done.load(Relaxed))) {
                 shared.cancelled.store(true, Relaxed);
             }
+            shared.paused.fetch_or(host.wants_pause(), Relaxed);
         }
         let crashed = |_| Err(Error::Invalid("a worker thread crashed".into()));
         threads.into_iter().try_for_each(|thread| thread.join().unwrap_or_else(crashed))
@@ -120,15 +118,13 @@ fn task_size(plan: &Plan) -> u64 {
 impl Shared<'_> {
     fn next_task(&self) -> Option<(usize, Range<u64>)> {
         let (index, taken) = &mut *lock(&self.cursor);
-        while !self.cancelled.load(Relaxed) {
+        while !self.cancelled.load(Relaxed) && !self.paused.load(Relaxed) {
             let job = self.jobs.get(*index)?;
             let start = job.replications.start + *taken;
             if start < job.replications.end {
-                *taken += task_size(job.plan);
-                return Some((
-                    *index,
-                    start..job.replications.end.min(job.replications.start + *taken),
-                ));
+                let end = (start + 1).next_multiple_of(task_size(job.plan));
+                *taken += end - start;
+                return Some((*index, start..job.replications.end.min(end)));
             }
             (*index, *taken) = (*index + 1, 0);
         }
@@ -147,22 +143,17 @@ impl Shared<'_> {
             })?;
             let mut sheet = Sheet::new(job.tally.record.width);
             let mut part = Part::default();
-            for start in task.clone().step_by(BLOCK) {
-                let first = start - start % BLOCK as u64;
-                let len = (job.replications.end - first).min(BLOCK as u64) as usize;
-                let piece = (start - first) as usize..((task.end - first) as usize).min(len);
-                fill(&mut machine, &mut sheet, first, piece.clone());
+            for piece in by_block(task) {
+                let (first, len) = (piece.start, piece.count());
+                fill(&mut machine, &mut sheet, first, len);
                 if self.cancelled.load(Relaxed) {
                     break;
-                }
-                self.done.fetch_add(piece.len() as u64, Relaxed);
-                if piece.len() < len && !self.pool(index, first, piece, len, &mut sheet) {
-                    continue;
                 }
                 let Some(replayed) = replay(requests, index, job, &mut sheet, first, len) else {
                     break;
                 };
                 job.tally.add_sheet(self.isa, &mut sheet, first, len, &mut scratch, &mut part)?;
+                self.done.fetch_add(len as u64, Relaxed);
                 if replayed {
                     // It may now have columns that the plan never overwrites.
                     sheet = Sheet::new(sheet.width());
@@ -173,37 +164,12 @@ impl Shared<'_> {
         }
         Ok(())
     }
-
-    /// Adds a piece to its block. If that completes the block, `sheet` becomes all of it.
-    fn pool(
-        &self,
-        job: usize,
-        first: u64,
-        piece: Range<usize>,
-        len: usize,
-        sheet: &mut Sheet,
-    ) -> bool {
-        let mut unfinished = lock(&self.unfinished);
-        let (mut pooled, count) =
-            unfinished.remove(&(job, first)).unwrap_or_else(|| (Sheet::new(sheet.width()), 0));
-        let rows = piece.start / LANES..piece.end.div_ceil(LANES);
-        for column in &self.jobs[job].plan.columns {
-            pooled.column_mut(column.index)[rows.clone()]
-                .copy_from_slice(&sheet.column(column.index)[rows.clone()]);
-        }
-        if count + piece.len() < len {
-            unfinished.insert((job, first), (pooled, count + piece.len()));
-            return false;
-        }
-        *sheet = pooled;
-        true
-    }
 }
 
-fn fill(machine: &mut Machine, sheet: &mut Sheet, first: u64, piece: Range<usize>) {
+fn fill(machine: &mut Machine, sheet: &mut Sheet, first: u64, len: usize) {
     let plan = machine.plan;
-    for start in piece.clone().step_by(plan.width()) {
-        machine.pass(first + start as u64, piece.end - start);
+    for start in (0..len).step_by(plan.width()) {
+        machine.pass(first + start as u64, len - start);
         for column in &plan.columns {
             if column.place.group_stride == 0 {
                 sheet.fill(column.index, machine.read(column, 0).0[0]);
