@@ -1,5 +1,6 @@
-"""What remains of one scenario once it has run: its sums, its kept replications and its failures."""
+"""What remains of one scenario once it has run: its sums, kept replications and failures."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -7,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from estimand import _core
+from estimand.execution.piece import Piece
 from estimand.grid import Parameters
 from estimand.record import Record
 
@@ -38,20 +40,39 @@ class Outcome:
     failed: dict[str, float]
     messages: list[Message]
     # The kept replications as (first, count), and their columns: arrays, or one number for all.
-    kept_runs: list[tuple[int, int]]
-    kept_columns: list[Any]
+    kept_runs: list[tuple[int, int]] = field(default_factory=list)
+    kept_columns: Sequence[Any] = ()
     # The functions that ran as Python in more than 1% of replications.
     interpreted: frozenset[str] = frozenset()
     # The estimands that are the same in every replication.
     fixed_truths: dict[str, NDArray[Any]] = field(default_factory=dict)
     # The Monte Carlo SEs of those that were themselves simulated.
     truth_mcse: dict[str, NDArray[Any]] = field(default_factory=dict)
+    # The replications that were run; empty where they were enumerated or came from a table.
+    done: list[range] = field(default_factory=list)
+    # What a store needs in order to add to them, where that was cheap to hold.
+    piece: Piece | None = None
 
     @classmethod
     def of(
         cls, parameters: Parameters, record: Record, tally: _core.Tally, errors: list[str | None]
     ) -> "Outcome":
-        """`errors` explains the failure codes past the engine's own; None where Python logged it."""
+        """`errors` explains the failure codes past the engine's own; None where they are logged."""
+        order = tally.order_statistics().reshape(-1, ORDER_STATISTICS)
+        outcome = cls.of_sums(parameters, record, tally, errors, order)
+        outcome.kept_runs, outcome.kept_columns = tally.take_kept()
+        return outcome
+
+    @classmethod
+    def of_sums(
+        cls,
+        parameters: Parameters,
+        record: Record,
+        tally: _core.Tally,
+        errors: list[str | None],
+        order: NDArray[Any],
+    ) -> "Outcome":
+        """Without the kept replications, so the tally is left as it was."""
         reps, sums, losses, pairs, failures = tally.sums()
         names, texts = list(record.status), ["", *_core.FAULTS, *errors]
         failed, messages = dict.fromkeys(names, 0.0), []
@@ -63,7 +84,6 @@ class Outcome:
                         names[estimator], "error", text, count if record.weight else int(count), rep
                     )
                 )
-        order = tally.order_statistics().reshape(-1, ORDER_STATISTICS)
         moments = losses.reshape(-1, MOMENTS), pairs.reshape(-1, MOMENTS)
         return cls(
             parameters,
@@ -74,7 +94,6 @@ class Outcome:
             *moments,
             failed,
             messages,
-            *tally.take_kept(),
         )
 
     def grouped_messages(self) -> list[Message]:

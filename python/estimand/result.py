@@ -1,7 +1,7 @@
 """The result of a study."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from os import PathLike
 from typing import TYPE_CHECKING, Any
@@ -10,13 +10,14 @@ import numpy as np
 
 from estimand.design import Design
 from estimand.estimate import Estimate, at_level
+from estimand.execution import until
 from estimand.execution.log import Log
-from estimand.execution.options import Options
 from estimand.execution.probe import model_routine
 from estimand.execution.scenario import MODEL, draw
 from estimand.grid import Parameters, count_of
 from estimand.measures import COLUMNS, Column, Row, measure
 from estimand.outcome import Outcome
+from estimand.provenance import Origin, sources_of, versions
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -25,7 +26,6 @@ if TYPE_CHECKING:
     from estimand.theory.ledger import Ledger
 
 _REPLICATE_FIELDS = ("value", "se", "lower", "upper", "pvalue")
-_TAKEN = {*COLUMNS, *_REPLICATE_FIELDS, "rep", "kind", "message", "count"}
 
 
 @dataclass(repr=False, eq=False)
@@ -35,6 +35,7 @@ class Result:
     Attributes:
         seed: the seed that was used.
         complete: whether all that was asked for ran.
+        versions: of this package, its random streams, Python, NumPy and SciPy, when it was made.
     """
 
     outcomes: dict[str, Outcome]
@@ -47,22 +48,34 @@ class Result:
     # Whether the outcomes were enumerated, and anything else that a reader must be told.
     exact: bool = False
     notes: tuple[str, ...] = ()
+    versions: dict[str, str] = field(default_factory=lambda: dict(versions()))
+    origin: Origin | None = None
 
-    @classmethod
-    def of_run(cls, design: Design, options: Options, outcomes: dict[str, Outcome]) -> "Result":
-        ordered = {name: outcomes[name] for name in design.scenarios if name in outcomes}
-        complete = all(
-            name in outcomes and outcomes[name].reps == options.reps for name in design.scenarios
-        )
-        return cls(
-            ordered,
-            design.level,
-            options.seed,
-            complete,
-            options.common_random_numbers,
-            design,
-            design.ledger,
-        )
+    def answering(self, origin: Origin) -> "Result":
+        """Marks it as the result of that call, whole or not."""
+        outcomes, self.origin = list(self.outcomes.values()), origin
+        self.complete = origin.extent.is_complete(outcomes, len(origin.scenarios))
+        self.notes = origin.extent.notes(outcomes)
+        return self
+
+    @property
+    def until(self) -> dict[str, float] | None:
+        """The Monte Carlo SEs at which each scenario was to stop."""
+        return self.origin.extent.until if self.origin else None
+
+    @cached_property
+    def sources(self) -> dict[str, str]:
+        """The text of "model", of each estimator, of "loss" and of each "estimand:<name>"."""
+        return sources_of(self.design) if self.design else {}
+
+    @property
+    def precision_columns(self) -> dict[str, Column]:
+        """With `until`, whether each row's scenario reached the targets."""
+        if not self.until:
+            return {}
+        outcomes = list(self.outcomes.values())
+        met = dict(zip(map(id, outcomes), until.reached(outcomes, self.until), strict=True))
+        return {"reached": np.array([met[id(row.outcome)] for row in self.measured[0]], bool)}
 
     @property
     def engines(self) -> dict[str, str]:
@@ -79,9 +92,10 @@ class Result:
 
     @cached_property
     def parameter_columns(self) -> dict[str, str]:
-        """From each parameter to its column's name."""
+        """From each parameter to its column's name in the summary."""
         names = (name for outcome in self.outcomes.values() for name in outcome.parameters)
-        return {name: f"param_{name}" if name in _TAKEN else name for name in names}
+        taken = {*COLUMNS, *(["reached"] if self.until else [])}
+        return {name: f"param_{name}" if name in taken else name for name in names}
 
     def table(
         self, scenarios: Iterable[Parameters], columns: dict[str, Any], repeats: Any = 1
@@ -97,14 +111,18 @@ class Result:
             )
             return pd.Series(column).infer_objects().repeat(repeats).array
 
-        return pd.DataFrame(
-            {column: values(name) for name, column in self.parameter_columns.items()} | columns
-        )
+        parameters = {
+            f"param_{column}" if column in columns else column: values(name)
+            for name, column in self.parameter_columns.items()
+        }
+        return pd.DataFrame(parameters | columns)
 
     def summary(self) -> "pd.DataFrame":
-        """One row for each scenario, estimator and estimand: every measure, and its Monte Carlo SE."""
+        """A row for each scenario, estimator and estimand, with the measures and their SEs."""
         rows, columns = self.measured
-        return self.table((row.outcome.parameters for row in rows), columns)
+        return self.table(
+            (row.outcome.parameters for row in rows), columns | self.precision_columns
+        )
 
     def replicates(self) -> "pd.DataFrame":
         """The kept replications, with the intervals and p-values that their SEs imply.
@@ -115,7 +133,7 @@ class Result:
         parts = [self.kept(row) for row in rows]
         counts = [len(part["rep"]) for part in parts]
         columns: dict[str, Any] = {
-            name: np.concatenate([part[name] for part in parts] or [[]])
+            name: np.concatenate([part[name] for part in parts] or [np.zeros(0)])
             for name in ("rep", "truth", *_REPLICATE_FIELDS)
         }
         names = {
@@ -136,7 +154,7 @@ class Result:
         outcome, cell, component = row.outcome, row.cell, row.component or 0
         reps = outcome.kept_reps
         value, se, df, lower, upper, pvalue = (
-            outcome.kept(cell.columns(field).start + component) for field in range(6)
+            outcome.kept(cell.columns(index).start + component) for index in range(6)
         )
         distinct_df = df[:1] if len(df) and (df == df[0]).all() else df
         with at_level(self.level), np.errstate(invalid="ignore"):
@@ -158,7 +176,7 @@ class Result:
         return {"rep": reps, "truth": truth, **dict(zip(_REPLICATE_FIELDS, fields, strict=True))}
 
     def failures(self) -> "pd.DataFrame":
-        """Errors, and warnings from functions run as Python, each with a count and a `rep` to replay."""
+        """Errors, and warnings from functions run as Python, with a count and a `rep` to replay."""
         found = [
             (outcome, message)
             for outcome in self.outcomes.values()
@@ -189,6 +207,12 @@ class Result:
         with at_level(self.level):
             return draw(model, [rep], chosen, Log(), keep=None)[0]
 
+    def save(self, path: str | PathLike[str]) -> None:
+        """Writes a folder like that of `store=`, for `es.load`. It overwrites no other study."""
+        from estimand.store import save
+
+        save(self, path)
+
     def compare(self, reference: str) -> "pd.DataFrame":
         """Each estimator's risk against the reference's, paired on the same data sets."""
         from estimand.theory.comparison import compare
@@ -206,6 +230,12 @@ class Result:
         from estimand.theory.convergence import convergence
 
         return convergence(self, over, epsilon)
+
+    def cramer_rao(self) -> "pd.DataFrame":
+        """Each estimator's variance beside the Cramér-Rao bound, where the model is an es.Model."""
+        from estimand.models.bound import against_bound
+
+        return against_bound(self)
 
     @property
     def plot(self) -> "Plots":

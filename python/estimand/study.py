@@ -1,10 +1,14 @@
 """A Monte Carlo study: a model, some estimators, and the number that they aim at."""
 
+from dataclasses import replace
+from os import PathLike
 from typing import TYPE_CHECKING, Any
 
 from estimand.design import Design
+from estimand.execution.extent import Extent
 from estimand.execution.options import Options
 from estimand.execution.runner import Runner
+from estimand.measures import warn_of_noisy_truths
 from estimand.result import Result
 
 if TYPE_CHECKING:
@@ -40,6 +44,12 @@ class Study:
     ) -> None:
         self.design = Design.of(model, estimators, estimand, grid, level, loss, ledger)
 
+    @classmethod
+    def of(cls, design: Design) -> "Study":
+        study = cls.__new__(cls)
+        study.design = design
+        return study
+
     def run(
         self,
         reps: float = 10_000,
@@ -50,28 +60,49 @@ class Study:
         keep: float | str = "auto",
         progress: bool | str = "auto",
         common_random_numbers: bool = False,
+        until: dict[str, float] | None = None,
+        store: str | PathLike[str] | None = None,
+        executor: Any = None,
+        shard: tuple[int, int] | None = None,
     ) -> Result:
         """Runs `reps` replications of each scenario.
 
-        On Ctrl-C the `KeyboardInterrupt` goes on up, with what was finished as its `.result`.
+        Ctrl-C raises `KeyboardInterrupt` and SIGTERM raises `SystemExit`. Either, like any error
+        that stops the run, has what was finished as its `.result`.
 
         Args:
-            seed: with none, one is drawn and recorded in the result.
+            seed: with none, the store's is used, or one is drawn and recorded in the result.
             engine: "auto" runs each function natively where it can, "native" raises
                 `NotNativeError` where it cannot, and "python" runs all as they stand.
             workers: threads, or processes for Python functions. By default, every usable core.
             keep: the replications of each scenario to hold: "auto", "all" or a number.
             progress: whether to show a bar; "auto" does on long interactive runs.
             common_random_numbers: whether all scenarios share their random numbers.
+            until: Monte Carlo SEs, such as `{"coverage": 0.001}`. Each scenario stops once every
+                estimator has reached them, and `reps` is the cap.
+            store: a folder to save to as the run goes. The same call again resumes, and a larger
+                one adds only what is new.
+            executor: a Dask `Client`, or anything else with `submit()`, to run the replications.
+            shard: `(i, n)`, to run part `i` of `n`, counting from 0. `es.merge` joins the parts.
         """
-        options = Options.of(reps, seed, engine, workers, keep, progress, common_random_numbers)
-        runner = Runner(self.design, options)
-        try:
-            runner.run()
-        except KeyboardInterrupt as interrupt:
-            interrupt.result = Result.of_run(self.design, options, runner.outcomes)  # type: ignore[attr-defined]
-            raise
-        return Result.of_run(self.design, options, runner.outcomes)
+        extent = Extent.of(reps, until, shard)
+        options = Options.of(
+            extent, seed, engine, workers, keep, progress, common_random_numbers, executor
+        )
+        if (model := getattr(self.design, "likelihood", None)) is not None:
+            model.warn_if_not_identified(self.design)
+        if store is None:
+            result = Runner(self.design, options).run()
+        else:
+            from estimand.store.folder import Store
+            from estimand.store.session import StoredRunner
+
+            with Store.locked(store) as folder:
+                if seed is None and folder.stored and folder.stored.seed is not None:
+                    options = replace(options, seed=folder.stored.seed)
+                result = StoredRunner(self.design, options, folder).run()
+        warn_of_noisy_truths(list(result.outcomes.values()))
+        return result
 
     def exact(self) -> Result:
         """A result with no Monte Carlo error, by enumerating a discrete model's outcomes."""

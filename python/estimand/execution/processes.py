@@ -4,141 +4,88 @@ import pickle
 import signal
 import time
 from collections import deque
-from collections.abc import Callable, Iterator
-from functools import lru_cache
+from collections.abc import Callable
 from typing import Any
 
-import numpy as np
 from numpy.typing import NDArray
 
-from estimand import _core
+from estimand.execution.dispatch import TASK_SECONDS, Dispatcher
+from estimand.execution.job import Job, Work, run_python
 from estimand.execution.log import Log
-from estimand.execution.scenario import Scenario
-from estimand.trace.dispatch import OUTSIDE
+from estimand.execution.piece import Piece
 
-# A task's length: long beside the cost of sending it, and short beside a wait for Ctrl-C.
-TASK_SECONDS = 0.1
-LARGEST_TASK_BYTES = 1 << 24
 # Starting processes takes about half of this.
 WORTH_STARTING = 1.5
+# A worker whose parent was killed ends after this long.
+_IDLE_SECONDS = 120
+_FIRST_SIZE, _GROWTH = 4, 8
 _ONE_THREAD = dict.fromkeys(["OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"], "1")
-
-Chunk = tuple[NDArray[Any], Log]
-
-
-def _records(scenario: Scenario, first: int, count: int) -> Chunk:
-    log = Log()
-    return scenario.records(first, count, log), log
-
-
-@lru_cache(maxsize=2)
-def unpickled(blob: bytes) -> Any:
-    return pickle.loads(blob)
-
-
-def _remote_records(blob: bytes, first: int, count: int) -> Chunk | None:
-    """None on any error: the parent then runs the range itself, and raises with a true traceback."""
-    try:
-        return _records(unpickled(blob), first, count)
-    except Exception:
-        return None
 
 
 class Processes:
-    def __init__(self, workers: int) -> None:
-        self.workers = workers
-        self._pool: Any = None
+    def __init__(
+        self,
+        workers: int,
+        add: Callable[[Job, range, NDArray[Any], Log], None],
+        receive: Callable[[Job, range, Piece], None],
+    ) -> None:
+        self.workers, self._add, self._receive = workers, add, receive
+        self._dispatcher: Dispatcher | None = None
 
     def close(self) -> None:
-        if self._pool is not None:
-            self._pool.shutdown(kill_workers=True)
+        if self._dispatcher is not None:
+            self._dispatcher.executor.shutdown(kill_workers=True)
 
-    def run(
-        self,
-        scenario: Scenario,
-        span: range,
-        tally: _core.Tally,
-        log: Log,
-        later: int,
-        advance: Callable[[int], None],
-    ) -> None:
-        """Tallies a span. `later` replications of other scenarios are still to come."""
-        held: list[Chunk] = []
-        first, count = span.start, 0
-        try:
-            for chunk in self._chunks(scenario, span, later):
-                held.append(chunk)
-                count += len(chunk[0])
-                if count >= _core.BLOCK:
-                    records, whole = (
-                        np.concatenate([records for records, _ in held]),
-                        count - count % _core.BLOCK,
-                    )
-                    held, count, first = [(records[whole:], Log())], count - whole, first + whole
-                    tally.add(first - whole, records[:whole].reshape(-1))
-                log.absorb(chunk[1])
-                advance(len(chunk[0]))
-        finally:
-            if held:
-                tally.add(first, np.concatenate([records for records, _ in held]).reshape(-1))
+    def run(self, work: Work, remaining: Callable[[], int]) -> None:
+        """`remaining` gives the replications that the whole study is sure to need yet."""
+        queue, size, may_share = deque(work), _FIRST_SIZE, self.workers > 1
+        while queue:
+            job, span = queue.popleft()
+            part, started = span[:size], time.perf_counter()
+            records, log = run_python(job.scenario, part)
+            job.each = (time.perf_counter() - started) / len(part)
+            self._add(job, part, records, log)
+            wanted = job.task_size(part.stop, TASK_SECONDS / 2)
+            # The first calls are slow for reasons of their own.
+            is_timed = wanted <= _GROWTH * size or part == span
+            if rest := span[size:]:
+                queue.appendleft((job, rest))
+            size = min(wanted, _GROWTH * size) if rest else _FIRST_SIZE
+            if may_share and is_timed and self._pays(job.each, queue, remaining()):
+                may_share = False
+                queue = self._share(queue)
 
-    def _chunks(self, scenario: Scenario, span: range, later: int) -> Iterator[Chunk]:
-        first, size = span.start, 4
-        largest = max(1, LARGEST_TASK_BYTES // (8 * scenario.record.width))
-        # Its changes to the user's own variables would be lost in another process.
-        shareable = self.workers > 1 and not any(
-            refusal.cause == OUTSIDE for refusal in scenario.refusals.values()
+    def _pays(self, each: float, queue: deque[tuple[Job, range]], remaining: int) -> bool:
+        at_hand = each * sum(len(span) for _, span in queue)
+        return at_hand > TASK_SECONDS / 2 and (
+            self._dispatcher is not None or each * remaining > WORTH_STARTING
         )
-        while first < span.stop:
-            count, started = min(size, span.stop - first), time.perf_counter()
-            chunk = _records(scenario, first, count)
-            each = (time.perf_counter() - started) / count
-            yield chunk
-            first += count
-            wanted = int(np.clip(TASK_SECONDS / each, 1, largest))
-            settled, size = wanted <= 8 * size, min(wanted, 8 * size)
-            left = span.stop - first
-            worthwhile = (
-                each * left > TASK_SECONDS if self._pool else each * (left + later) > WORTH_STARTING
+
+    def _share(self, queue: deque[tuple[Job, range]]) -> deque[tuple[Job, range]]:
+        """Returns what must run in this process."""
+        can_go = {job: _can_leave(job) for job, _ in queue}
+        if shared := [(job, span) for job, span in queue if can_go[job]]:
+            self._started().run(shared, self._receive)
+        return deque((job, span) for job, span in queue if not can_go[job])
+
+    def _started(self) -> Dispatcher:
+        if self._dispatcher is None:
+            import loky
+
+            pool = loky.ProcessPoolExecutor(
+                self.workers,
+                timeout=_IDLE_SECONDS,
+                initializer=signal.signal,
+                initargs=(signal.SIGINT, signal.SIG_IGN),
+                env=_ONE_THREAD,
             )
-            if shareable and settled and worthwhile and left:
-                blob = _pickled(scenario)
-                if shareable := blob is not None:
-                    yield from self._shared(
-                        scenario, blob, range(first, span.stop), min(size, -(-left // self.workers))
-                    )
-                    return
-
-    def _shared(self, scenario: Scenario, blob: Any, span: range, size: int) -> Iterator[Chunk]:
-        import loky
-
-        if self._pool is None:
-            ignore = (signal.SIGINT, signal.SIG_IGN)
-            self._pool = loky.ProcessPoolExecutor(
-                self.workers, initializer=signal.signal, initargs=ignore, env=_ONE_THREAD
-            )
-        tasks = ((first, min(size, span.stop - first)) for first in span[::size])
-        running: deque[Any] = deque()
-        while True:
-            while len(running) < 3 * self.workers and (task := next(tasks, None)):
-                running.append((task, self._pool.submit(_remote_records, blob, *task)))
-            if not running:
-                return
-            task, future = running.popleft()
-            try:
-                chunk = future.result()
-            except loky.BrokenProcessPool as error:
-                raise RuntimeError(
-                    f"a worker process crashed in or after rep={task[0]}; with workers=1 the functions run in this process"
-                ) from error
-            yield chunk or _records(scenario, *task)
+            self._dispatcher = Dispatcher(pool, is_local=True, workers=self.workers)
+        return self._dispatcher
 
 
-def _pickled(scenario: Scenario) -> bytes | None:
-    """None where a function holds something that cannot leave this process, such as a lock."""
-    import cloudpickle
-
+def _can_leave(job: Job) -> bool:
+    """A function may hold something that cannot be pickled, such as a lock."""
     try:
-        return bytes(cloudpickle.dumps(scenario))
+        return job.is_portable and bool(job.pickled)
     except (pickle.PicklingError, TypeError):
-        return None
+        return False

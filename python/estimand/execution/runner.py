@@ -1,7 +1,8 @@
 """Takes a study through its scenarios."""
 
-from dataclasses import dataclass, field
-from functools import lru_cache
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from typing import Any
 
 from numpy.typing import NDArray
@@ -9,69 +10,118 @@ from numpy.typing import NDArray
 from estimand import _core
 from estimand.design import Design
 from estimand.errors import FallbackWarning, NotNativeError, warn
-from estimand.estimate import alpha_of, at_level
+from estimand.estimate import at_level
+from estimand.execution.collector import NATIVE_SHARE, Collector, critical_values
 from estimand.execution.compile import compile_scenario
+from estimand.execution.dispatch import Dispatcher
+from estimand.execution.interrupts import Interrupts
+from estimand.execution.job import Job, Work, run_native
 from estimand.execution.log import Log
 from estimand.execution.options import Options
+from estimand.execution.piece import Piece
 from estimand.execution.probe import probe
 from estimand.execution.processes import Processes
 from estimand.execution.progress import Progress
-from estimand.execution.scenario import MODEL, Scenario
-from estimand.outcome import Message, Outcome
+from estimand.execution.scenario import MODEL
+from estimand.kept import gaps
+from estimand.outcome import Outcome
+from estimand.provenance import Origin
+from estimand.result import Result
 from estimand.trace.path import Refusal
 
-# Native scenarios share the threads in batches, which hold their errors for the medians at once.
-BATCH_SCENARIOS, BATCH_BYTES = 256, 1 << 26
-# A function that needs Python more often than this is reported as running in Python.
-NATIVE_SHARE = 0.01
+__all__ = ["Runner", "critical_values"]
 
-
-@lru_cache(maxsize=16)
-def critical_values(level: float) -> _core.Level:
-    return _core.Level(alpha_of(level))
-
-
-@dataclass
-class Job:
-    name: str
-    scenario: Scenario
-    tally: _core.Tally
-    log: Log = field(default_factory=Log)
+# Scenarios share the workers in batches, which hold their errors for the medians at once.
+BATCH_SCENARIOS, BATCH_BYTES, BATCH_SECONDS = 256, 1 << 26, 1.0
+# A first guess at the time of a native replication, for each unit of its plan's work.
+_SECONDS_OF_WORK, _TALLY_WORK = 1e-9, 16
 
 
 class Runner:
+    """Runs in memory. `store.session.StoredRunner` adds saving and resuming."""
+
     def __init__(self, design: Design, options: Options) -> None:
-        self.design, self.options = design, options
+        self.design, self.options, self.extent = design, options, options.extent
+        self._origin = Origin.of(design, options)
         self.outcomes: dict[str, Outcome] = {}
-        self.progress = Progress(options.reps * len(design.scenarios), options.progress)
-        self._processes = Processes(options.workers)
+        self.progress = Progress(len(self._first_span) * len(design.scenarios), options.progress)
+        self.interrupts = Interrupts()
+        self._processes = Processes(options.workers, self._add, self._receive)
+        self._dispatcher = None if options.executor is None else Dispatcher(options.executor)
         self._open: list[Job] = []
+        self._open_bytes, self._open_seconds = 0, 0.0
         self._reported: set[str] = set()
 
-    def run(self) -> None:
-        """However it ends, `outcomes` holds what was finished."""
-        try:
-            for name in self.design.scenarios:
-                self._open.append(job := self._prepare(name))
-                if not job.scenario.is_native or self._batch_is_full():
-                    self._run_open()
-            self._run_open()
-        finally:
-            self._close_open()
-            self._processes.close()
-            self.progress.close()
+    @property
+    def _first_span(self) -> range:
+        return range(self.extent.span.start, self.extent.goal(0))
 
-    def _prepare(self, name: str) -> Job:
+    def run(self) -> Result:
+        """Whatever stops it goes on up, with what was finished as its `result`."""
+        try:
+            self._run()
+        except BaseException as error:
+            with suppress(AttributeError):
+                error.result = self.result()  # type: ignore[attr-defined]
+            raise
+        return self.result()
+
+    def result(self) -> Result:
         design, options = self.design, self.options
+        return Result(
+            {name: self.outcomes[name] for name in design.scenarios if name in self.outcomes},
+            design.level,
+            options.seed,
+            common_random_numbers=options.common_random_numbers,
+            design=design,
+            ledger=design.ledger,
+        ).answering(self._origin)
+
+    def _run(self) -> None:
+        with self.interrupts:
+            try:
+                for name in self.design.scenarios if self.extent.span else ():
+                    self.interrupts.check()
+                    self._admit(name)
+                    if self._batch_is_full():
+                        self._run_open()
+                self._run_open()
+            finally:
+                with self.interrupts.held():
+                    self._processes.close()
+                    self.progress.close()
+                    self._end()
+            self.interrupts.check()
+
+    def _end(self) -> None:
+        self._close_open()
+
+    def _admit(self, name: str) -> None:
+        self._enlist(self._prepare(name, self.design))
+
+    def _prepare(self, name: str, design: Design, keep: int | None = None) -> Job:
+        options, started = self.options, time.perf_counter()
         with at_level(design.level):
             probed = probe(design, design.scenarios[name], options.seed, options.streams(name))
+            each = (time.perf_counter() - started) / len(probed.sets)
             if options.engine != "python":
                 compile_scenario(probed)
         scenario = probed.scenario
         for function, refusal in scenario.refusals.items():
             self._report(function, refusal, "runs")
-        keep = options.kept(len(design.scenarios), scenario.record.width)
-        return Job(name, scenario, scenario.record.tally(critical_values(design.level), keep))
+        if scenario.is_native:
+            each = (scenario.plan.work + _TALLY_WORK) * _SECONDS_OF_WORK
+        if keep is None:
+            keep = options.kept(len(design.scenarios), scenario.record.width)
+        self._open_seconds += time.perf_counter() - started
+        return Job(name, scenario, Collector.of(scenario, keep), self._first_span, each)
+
+    def _enlist(self, job: Job) -> None:
+        scenario = job.scenario
+        errors = sum(cell.size for cell in scenario.record.cells)
+        self._open_bytes += scenario.data_bytes + 8 * errors * min(self.extent.reps, _core.HEAD)
+        self._open_bytes += scenario.plan.bytes if scenario.graph else 0
+        self._open.append(job)
 
     def _report(self, function: str, refusal: Refusal, runs: str) -> None:
         who = f"estimator {function!r}" if function in self.design.estimators else f"the {function}"
@@ -82,48 +132,95 @@ class Runner:
             warn(f"{who} {runs} as Python, because {refusal}", FallbackWarning)
 
     def _batch_is_full(self) -> bool:
-        errors = sum(cell.size for job in self._open for cell in job.scenario.record.cells)
-        rows = sum(job.scenario.plan.bytes + job.scenario.data_bytes for job in self._open)
         return (
             len(self._open) >= BATCH_SCENARIOS
-            or rows + 8 * errors * min(self.options.reps, _core.HEAD) > BATCH_BYTES
+            or self._open_bytes > BATCH_BYTES
+            or self._open_seconds > BATCH_SECONDS
         )
 
     def _run_open(self) -> None:
-        span = range(self.options.reps)
-        self._run_native([(job, span) for job in self._open if job.scenario.is_native])
-        for job in self._open:
-            if not job.scenario.is_native:
-                later = self.progress.total - self.progress.done - len(span)
-                self._processes.run(
-                    job.scenario, span, job.tally, job.log, later, self.progress.advance
-                )
+        jobs = self._open
+        while jobs:
+            self._fill(jobs)
+            jobs = self._going_on(jobs) if self.extent.until else []
+        with self.interrupts.held():
+            self._close_open()
+        self._pause()
+
+    def _going_on(self, jobs: list[Job]) -> list[Job]:
+        """Those that have not reached their targets, each with a longer span."""
+        finished = self.extent.finished(self._outcomes_of(jobs), strict=True)
+        jobs = [job for job, is_finished in zip(jobs, finished, strict=True) if not is_finished]
+        for job in jobs:
+            self._set_span(job, range(self.extent.goal(job.span.stop + 1)))
+        return jobs
+
+    def _set_span(self, job: Job, span: range) -> None:
+        self.progress.expect(len(span) - len(job.span))
+        job.span = span
+
+    def _outcomes_of(self, jobs: list[Job]) -> list[Outcome]:
+        return Collector.outcomes([job.collector for job in jobs], self.options.workers)
+
+    def _fill(self, jobs: list[Job]) -> None:
+        """Runs whatever is missing from the jobs' spans."""
+        if self._dispatcher is not None:
+            portable = [job for job in jobs if job.is_portable]
+            self._dispatcher.run(_missing(portable), self._receive)
+        while work := _missing([job for job in jobs if job.scenario.is_native]):
+            self._run_native(work)
+        self._processes.run(_missing(jobs), lambda: self.progress.remaining)
+        for job in jobs:
             self._check_share(job)
-        self._close_open()
 
-    def _run_native(self, spans: list[tuple[Job, range]]) -> None:
-        if not spans:
-            return
-        before = self.progress.done
+    def _run_native(self, work: Work) -> None:
+        before, lacking = self.progress.done, sum(len(span) for _, span in work)
+        jobs = list(dict.fromkeys(job for job, _ in work))
 
-        def advance(done: int) -> None:
+        def advance(done: int) -> bool:
+            self.interrupts.check()
             self.progress.advance(before + done - self.progress.done)
+            return self._wants_pause()
 
-        def replay(index: int, replications: list[int], records: NDArray[Any]) -> None:
-            job = spans[index][0]
-            job.scenario.replay(replications, records.reshape(len(replications), -1), job.log)
-            self._check_share(job)
+        run_native(work, self.options.workers, advance, self._replaying)
+        advance(lacking - sum(len(span) for _, span in _missing(jobs)))
+        self._pause()
 
-        jobs = [(job.scenario.plan, job.tally, span.start, span.stop) for job, span in spans]
-        _core.run(jobs, self.options.workers, advance, replay)
-        advance(sum(len(span) for _, span in spans))
+    @contextmanager
+    def _replaying(self, job: Job) -> Iterator[None]:
+        self._check_share(job)
+        yield
+
+    def _add(self, job: Job, span: range, records: NDArray[Any], log: Log) -> None:
+        with self._arrival(span):
+            job.collector.tally.add(span.start, records)
+            job.collector.log.absorb(log)
+
+    def _receive(self, job: Job, span: range, piece: Piece) -> None:
+        with self._arrival(span):
+            job.collector.add(piece)
+        self._check_share(job)
+
+    @contextmanager
+    def _arrival(self, span: range) -> Iterator[None]:
+        with self.interrupts.held():
+            yield
+        self.progress.advance(len(span))
+        self._pause()
+
+    def _wants_pause(self) -> bool:
+        return False
+
+    def _pause(self) -> None:
+        """Called whenever no replication is half tallied."""
+        self.interrupts.check()
 
     def _check_share(self, job: Job) -> None:
         scenario = job.scenario
         if scenario.graph is None:
             return
-        for function, count in job.log.interpreted.items():
-            if count > NATIVE_SHARE * self.options.reps and function not in scenario.refusals:
+        for function, count in job.collector.log.interpreted.items():
+            if count > NATIVE_SHARE * len(job.span) and function not in scenario.refusals:
                 causes = [*scenario.causes.get(function, ()), *scenario.causes.get(MODEL, ())]
                 cause = Refusal(
                     ", or ".join(map(str, list(dict.fromkeys(causes))[:3]))
@@ -132,18 +229,16 @@ class Runner:
                 self._report(function, cause, "runs over 1% of its replications")
 
     def _close_open(self) -> None:
-        while self._open:
-            job = self._open.pop()
-            scenario = job.scenario
-            errors = [None, *(scenario.graph.errors if scenario.graph else ())]
-            outcome = Outcome.of(scenario.parameters, scenario.record, job.tally, errors)
-            outcome.messages += [Message(*key, *entry) for key, entry in job.log.messages.items()]
-            often = {
-                function
-                for function, count in job.log.interpreted.items()
-                if count > NATIVE_SHARE * outcome.reps
-            }
-            outcome.interpreted = frozenset(often | set(scenario.refusals))
-            outcome.fixed_truths, outcome.truth_mcse = scenario.fixed_truths, scenario.truth_mcse
+        jobs, self._open, self._open_bytes, self._open_seconds = self._open, [], 0, 0.0
+        for job, outcome in zip(jobs, self._outcomes_of(jobs), strict=True):
             if outcome.reps:
-                self.outcomes[job.name] = outcome
+                self.outcomes[job.name] = self._closed(job, outcome)
+
+    def _closed(self, job: Job, outcome: Outcome) -> Outcome:
+        job.collector.hand_over_kept(outcome)
+        job.collector.hand_over_piece(outcome, len(self.design.scenarios), bool(self.extent.shard))
+        return outcome
+
+
+def _missing(jobs: list[Job]) -> Work:
+    return [(job, gap) for job in jobs for gap in gaps(job.span, job.collector.done)]
