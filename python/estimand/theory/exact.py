@@ -10,10 +10,10 @@ from numpy.typing import NDArray
 
 from estimand.design import Design
 from estimand.estimate import at_level
+from estimand.execution.collector import critical_values
 from estimand.execution.log import Log
 from estimand.execution.probe import Probe, probe
 from estimand.execution.routine import Routine
-from estimand.execution.runner import critical_values
 from estimand.execution.scenario import MODEL, Scenario, draw
 from estimand.execution.truths import model_routine, truths_of
 from estimand.grid import Parameters, in_words, scenario_name

@@ -199,17 +199,19 @@ class Ledger:
             "Mean error against the scientific target = the gap from it to the observed-data "
             "estimand, which no sample size closes, + the bias for that estimand."
         ]
-        for index, row in enumerate(rows[:_MOST_SENTENCES]):
+        # An estimator that gives only an interval has no error to split.
+        known = np.flatnonzero(~np.isnan(columns["error"]))
+        for index in known[:_MOST_SENTENCES]:
             error, gap, bias = (
-                with_error(columns[name][index], columns[f"{name}_mcse"][index]) or "unknown"
+                with_error(columns[name][index], columns[f"{name}_mcse"][index])
                 for name in ("error", "gap", "bias")
             )
-            parameters = row.outcome.parameters
+            row, parameters = rows[index], rows[index].outcome.parameters
             who = row.cell.estimator + row.estimand.removeprefix(row.cell.estimand)
             where = f" at {in_words(parameters)}" if parameters else ""
             lines.append(f"{who}{where}: error {error} = gap {gap} + bias {bias}.")
-        if len(rows) > _MOST_SENTENCES:
-            lines.append(f"... and {len(rows) - _MOST_SENTENCES:,} more in ledger.split(result).")
+        if len(known) > _MOST_SENTENCES:
+            lines.append(f"... and {len(known) - _MOST_SENTENCES:,} more in ledger.split(result).")
         return lines
 
 

@@ -10,11 +10,11 @@ from numpy.typing import NDArray
 
 from estimand import _core
 from estimand.data import DataSet
+from estimand.execution.collector import critical_values
 from estimand.execution.compile import compile_scenario
 from estimand.execution.log import MOST_MESSAGES, OTHER, Log
 from estimand.execution.probe import Probe
 from estimand.execution.routine import Routine
-from estimand.execution.runner import critical_values
 from estimand.execution.scenario import LOSS_FORM, MODEL, Scenario
 from estimand.record import Record, Shape
 from estimand.theory.enumeration import Halt, Halting, NotEnumerableError
