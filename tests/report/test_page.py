@@ -62,6 +62,13 @@ def test_sparse_results_still_have_a_report(tmp_path, table, options, expected):
     assert expected in page_of(es.summarize(table, **options), tmp_path)
 
 
+def test_a_run_that_kept_nothing_has_the_plots_of_its_measures(tmp_path):
+    result = es.simulate(
+        lambda rng, n: rng.normal(size=n), np.mean, 0, grid={"n": [2, 4, 8]}, reps=9, seed=1, keep=0
+    )
+    assert captions(page_of(result, tmp_path)) == ["Bias against n.", "RMSE against n."]
+
+
 @pytest.mark.skipif(not BROWSER, reason="Chromium is not installed")
 def test_names_stay_text_in_a_browser(awkward, tmp_path):
     result, names = awkward

@@ -75,7 +75,8 @@ def _of_convergence(plots: Plots, selection: Selection) -> Iterator[Choice]:
     result = plots.result
     if "n" not in result.parameter_columns or not has_measure(result, "bias"):
         return
-    if selection.is_numeric("n") and min(selection.levels("n").values()) > 0:
+    has_replicates = all(outcome.kept_runs for outcome in result.outcomes.values())
+    if has_replicates and selection.is_numeric("n") and min(selection.levels("n").values()) > 0:
         others = selection.others("n")
         curves = selection.split(lambda entry: entry.key(others))
         if len(curves) <= MOST_PANELS // 2 and min(len(one.levels("n")) for one in curves) >= 3:

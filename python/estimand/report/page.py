@@ -186,9 +186,11 @@ def _provenance(result: "Result") -> list[tuple[str, str]]:
         seed = "none: " + (
             "nothing was drawn" if result.exact else "the estimates came from a table"
         )
+    targets = result.until or {}
     return [
         ("seed", seed),
         ("level", f"{result.level:g}"),
         *[("common random numbers", "yes")] * result.common_random_numbers,
-        *((name, str(version)) for name, version in result.versions.items()),
+        *((f"until the Monte Carlo SE of {name}", f"{se:g}") for name, se in targets.items()),
+        *((f"{name} version", version) for name, version in result.versions.items()),
     ]

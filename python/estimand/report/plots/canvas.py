@@ -118,8 +118,8 @@ class Canvas:
         """`size` is one panel's, in inches. `share` holds the axes that all have in common."""
         count = len(titles)
         if columns is None:
-            columns = count if count <= 3 else min((3, 4, 2), key=lambda across: -count % across)
-            columns = 4 if count > 8 and columns == 2 else columns
+            choices = (count,) if count <= 3 else (2,) if count == 4 else (3, 4)
+            columns = min(choices, key=lambda across: -count % across)
         self.columns, rows = columns, math.ceil(count / columns)
         if self.target is None:
             width = max(size[0] * columns + 0.5, 5.6)

@@ -1,6 +1,6 @@
 """A slice through a model's log-likelihood, with the ridge or twins that it has."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from scipy import optimize
 
 from estimand.errors import EstimationError
+from estimand.grid import in_words
 from estimand.report.plots.canvas import COLOURS, INK, NORMAL, SMALL, Canvas
 from estimand.signatures import suggestion
 
@@ -29,30 +30,10 @@ class _Likelihood:
     def __init__(self, model: Any, data: Any, parameters: dict[str, Any]) -> None:
         self.model, self.data = model, data
         self.constants = {name: one for name, one in parameters.items() if name not in model.space}
-        self.shapes = {
-            name: np.broadcast_shapes(*map(np.shape, bounds))
-            for name, bounds in model.space.items()
-        }
-        self.names = [
-            f"{name}[{', '.join(map(str, index))}]" if shape else name
-            for name, shape in self.shapes.items()
-            for index in np.ndindex(shape)
-        ]
-        self.low, self.high = (
-            self.flat({name: bounds[side] for name, bounds in model.space.items()})
-            for side in (0, 1)
-        )
-
-    def flat(self, values: Mapping[str, Any], absent: float = np.nan) -> Vector:
-        parts = (np.broadcast_to(values.get(name, absent), to) for name, to in self.shapes.items())
-        return np.concatenate([part.reshape(-1) for part in parts]).astype(float)
+        self.space = model.space
 
     def named(self, point: Vector) -> dict[str, Any]:
-        parts = np.split(point, np.cumsum([int(np.prod(to)) for to in self.shapes.values()])[:-1])
-        return self.constants | {
-            name: part.reshape(shape) if shape else float(part[0])
-            for (name, shape), part in zip(self.shapes.items(), parts, strict=True)
-        }
+        return self.constants | self.space.named(point)
 
     def strictly(self, point: Vector) -> float:
         with np.errstate(all="ignore"):
@@ -60,7 +41,7 @@ class _Likelihood:
 
     def __call__(self, point: Vector) -> float:
         """Minus infinity where the model rules the point out."""
-        if (point < self.low).any() or (point > self.high).any():
+        if not self.space.contains(point):
             return -np.inf
         try:
             value = self.strictly(point)
@@ -85,10 +66,7 @@ class _Likelihood:
                 return start
         except EstimationError:
             # A ridge has no fit, but any point on it will do for a picture.
-            inside = np.clip(np.linspace(0.3, 0.7, len(given)), self.low + 0.5, self.high - 0.5)
-            bounded = np.isfinite(self.low) & np.isfinite(self.high)
-            inside[bounded] = (self.low[bounded] + self.high[bounded]) / 2
-            start = np.where(free, inside, given)
+            start = np.where(free, self.space.middle, given)
         with np.errstate(invalid="ignore"):
             start[free] = optimize.minimize(
                 lambda values: -self.moved(start, free, values), start[free], method="Nelder-Mead"
@@ -98,7 +76,7 @@ class _Likelihood:
     def reach(self, point: Vector, place: int, side: int) -> float:
         """Where the likelihood has fallen away along one axis, or that axis ends."""
         centre, floor = point[place], self(point) - _DEPTH
-        room = abs((self.high if side > 0 else self.low)[place] - centre)
+        room = abs((self.space.high if side > 0 else self.space.low)[place] - centre)
         scale = abs(centre) or 1.0
         near, far = 0.0, 1e-9 * scale
         while far < room and self.moved(point, place, centre + side * far) > floor:
@@ -124,18 +102,18 @@ def likelihood_surface(
 ) -> Figure:
     """The log-likelihood over one or two parameters, through the point that `parameters` give."""
     likelihood = _Likelihood(model, data, parameters)
-    given = likelihood.flat(parameters)
+    given = model.space.vector(parameters, np.nan)
     point = likelihood.completed(given)
     if not np.isfinite(value := likelihood.strictly(point)):
         raise ValueError(
-            f"the log-likelihood is {value} at {likelihood.named(point)}. Give values of the "
+            f"the log-likelihood is {value} at {in_words(likelihood.named(point))}. Give values of the "
             "parameters under which these data are possible."
         )
     finding = model.identifiability(**likelihood.named(point))
-    directions = [likelihood.flat(direction, 0.0) for direction in finding.flat_directions]
-    twins = [likelihood.flat(likelihood.named(point) | twin) for twin in finding.twins]
+    directions = [model.space.vector(direction, 0.0) for direction in finding.flat_directions]
+    twins = [model.space.vector(likelihood.named(point) | twin) for twin in finding.twins]
     moves = [*directions, *(twin - point for twin in twins)]
-    places = _places(likelihood.names, over, moves)
+    places = _places(model.space.labels, over, moves)
     hidden = np.setdiff1d(np.arange(len(point)), places)
 
     def is_in_slice(move: Vector) -> bool:
@@ -146,7 +124,7 @@ def likelihood_surface(
         canvas.notes.append("The model has a ridge or twins that this slice does not show.")
     directions = list(filter(is_in_slice, directions))
     twins = [] if finding.flat_directions else [one for one in twins if is_in_slice(one - point)]
-    held = [f"{likelihood.names[place]} = {point[place]:.4g}" for place in hidden]
+    held = [f"{model.space.labels[place]} = {point[place]:.4g}" for place in hidden]
     (panel,) = canvas.panels([", ".join(held[:6]) + ", …" * (len(held) > 6)], (5.0, 3.0))
     grids = []
     for place in places:
@@ -156,7 +134,7 @@ def likelihood_surface(
     nodes = np.stack(np.meshgrid(*grids), axis=-1)
     surface = np.apply_along_axis(lambda node: likelihood.moved(point, places, node), -1, nodes)
     top = surface[np.isfinite(surface)].max()
-    names = [likelihood.names[place] for place in places]
+    names = [model.space.labels[place] for place in places]
     keys: list[Artist] = []
     if len(places) == 1:
         panel.plot(grids[0], np.maximum(surface - top, -4 * _DEPTH), color=COLOURS[0])
