@@ -137,6 +137,14 @@ def test_convergence_is_on_log_log_axes(crossed):
         figure.savefig(io.BytesIO())
 
 
+def test_a_parameter_may_share_its_name_with_a_column():
+    result = es.simulate(
+        lambda rng, n, rate: rng.poisson(rate, n), np.mean, "rate",
+        grid={"n": [4, 16], "rate": [2, 3]}, reps=50, seed=1,
+    )  # fmt: skip
+    assert [ax.get_title() for ax in result.plot.convergence().axes] == ["rate = 2", "rate = 3"]
+
+
 def test_the_risk_of_an_array_is_its_joint_risk():
     result = es.simulate(
         lambda rng, scale: rng.normal(0, scale, 10), {"x": lambda x: x}, np.zeros(10),

@@ -29,10 +29,12 @@ def convergence(
         raise ValueError(f"quantity must be one of {list(_QUANTITIES)}, but is {quantity!r}")
     words, bound, bound_words = _QUANTITIES[quantity]
     result, over = selection.result, selection.parameter(over)
-    names = result.parameter_columns
+    found = result.convergence(over, epsilon)
+    # The parameters come first, and one such as `rate` has been renamed.
+    names = dict(zip(result.parameter_columns, found.columns, strict=False))
     table = {
         (*(_key(row[column]) for column in names.values()), row["estimator"], row["estimand"]): row
-        for row in result.convergence(over, epsilon).to_dict("records")
+        for row in found.to_dict("records")
     }
 
     def row_of(entry: Entry) -> Any:

@@ -106,8 +106,8 @@ def likelihood_surface(
     point = likelihood.completed(given)
     if not np.isfinite(value := likelihood.strictly(point)):
         raise ValueError(
-            f"the log-likelihood is {value} at {in_words(likelihood.named(point))}. Give values of the "
-            "parameters under which these data are possible."
+            f"the log-likelihood is {value} at {in_words(likelihood.named(point))}. Give values "
+            "of the parameters under which these data are possible."
         )
     finding = model.identifiability(**likelihood.named(point))
     directions = [model.space.vector(direction, 0.0) for direction in finding.flat_directions]
