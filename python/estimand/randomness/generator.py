@@ -18,6 +18,8 @@ LONGEST_DRAW = 1 << 30
 # The engine's counts and integer ranges end here.
 LARGEST_COUNT = 1 << 52
 _NUMBERS = (float, int)
+# NumPy's constructors need bits, which are never drawn from.
+UNUSED_BITS = np.random.PCG64(0)
 
 
 class StreamGenerator(np.random.Generator):
@@ -26,7 +28,7 @@ class StreamGenerator(np.random.Generator):
     xp: Any = np
 
     def __init__(self, key: tuple[int, ...]) -> None:
-        super().__init__(np.random.PCG64(0))
+        super().__init__(UNUSED_BITS)
         self.key = key
         self.streams = _core.Streams(key)
 
@@ -37,6 +39,8 @@ class StreamGenerator(np.random.Generator):
         self, law: str, size: Any, parameters: tuple[Any, ...] = (), whole: bool = False
     ) -> Any:
         """One draw from one of the engine's laws, broadcast as NumPy would."""
+        if (drawn := self.streams.quick(law, size, parameters, whole)) is not None:
+            return drawn
         shape = size
         for parameter in parameters:
             if type(parameter) not in _NUMBERS:
@@ -47,7 +51,8 @@ class StreamGenerator(np.random.Generator):
         if size is None and not shape:
             number = self.streams.number(law, parameters)
             return int(number) if whole else number
-        length = shape if type(shape) is int else math.prod(np.atleast_1d(shape).tolist())
+        shape = _as_shape(shape)
+        length = math.prod(shape)
         if length > LONGEST_DRAW:
             raise TooLargeError(
                 f"a draw of {length:,} numbers is past the limit of {LONGEST_DRAW:,}"
@@ -85,9 +90,13 @@ class StreamGenerator(np.random.Generator):
         if dtype is not np.float64 and np.dtype(dtype) != np.float64:
             # Rounding a double could give 1.
             return self._by_numpy("random", size, dtype, out)
+        if out is None:
+            return self._draw("StandardUniform", size)
         return self._standard("StandardUniform", size, (), dtype, out)
 
     def standard_normal(self, size: Any = None, dtype: Any = np.float64, out: Any = None) -> Any:
+        if out is None and dtype is np.float64:
+            return self._draw("StandardNormal", size)
         return self._standard("StandardNormal", size, (), dtype, out)
 
     def standard_exponential(
@@ -434,9 +443,14 @@ def _are(first: Any, usual: int, second: Any, also_usual: int) -> bool:
     )
 
 
+def _count(size: Any) -> int:
+    """A whole number written as a float is fine."""
+    return int(size) if isinstance(size, float) and size.is_integer() else operator.index(size)
+
+
 def _as_shape(size: Any) -> tuple[int, ...]:
     sizes = () if size is None else size if np.iterable(size) else (size,)
-    return tuple(map(operator.index, sizes))
+    return tuple(map(_count, sizes))
 
 
 def draw_shape(size: Any, parameters: list[Any]) -> tuple[int, ...]:

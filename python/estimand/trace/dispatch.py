@@ -4,13 +4,23 @@ import importlib
 import operator
 import sys
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
 
 from estimand.trace.path import current, describe, refuse
-from estimand.trace.values import ARRAY, PYTHON, Array, Selection, Traced
+from estimand.trace.values import (
+    ARRAY,
+    EITHER,
+    FLOAT,
+    PYTHON,
+    SCALAR,
+    Array,
+    Selection,
+    Traced,
+    kind_of,
+)
 
 Rule = Callable[..., Any]
 
@@ -34,16 +44,17 @@ IMPURE = {
     "save", "savez", "savetxt", "tofile", "dump", "seterr", "set_printoptions", "sample", "to_csv",
     "read_csv", "load", "loadtxt", "genfromtxt",
 }  # fmt: skip
+_STATEFUL_MODULES = ("scipy.stats._qmc", "scipy.stats._unuran", "numpy.random")
 
 # Rules for other packages load once the user's code has imported the package.
 _RULE_MODULES = {
     "numpy": [
-        "arrays", "indexing", "selections", "elementwise", "reductions", "order", "linalg",
-        "numerics", "python",
+        "arrays", "stacking", "indexing", "selections", "elementwise", "pointwise", "reductions",
+        "order", "searching", "linalg", "factorisations", "numerics", "python", "maths",
     ],
     "scipy.special": ["special"],
     "scipy.linalg": ["scipy_linalg"],
-    "scipy.stats": ["distributions", "statistics"],
+    "scipy.stats": ["distributions", "multivariate", "statistics", "ranks", "tables", "resampling"],
     "pandas": ["frames"],
     "statsmodels.regression.linear_model": ["statsmodels"],
 }  # fmt: skip
@@ -110,6 +121,8 @@ class StandIn:
         return call(self._real.__getitem__, (index,), {})
 
     def __iter__(self) -> Any:
+        if isinstance(self._real, Iterator) and not isinstance(self._real, _OWN_ITERATORS):
+            refuse(OUTSIDE)
         return iter(call(list, (self._real,), {}))
 
     def __getstate__(self) -> Any:
@@ -120,39 +133,18 @@ def _refuse_on_stand_in(name: str) -> None:
     setattr(StandIn, name, lambda self, *_: refuse(f"{name_of(self._real)} is not native"))
 
 
+_OPERATORS = ["add", "sub", "mul", "truediv", "matmul", "pow"]
 for _name in [
-    "setitem",
-    "delitem",
-    "len",
-    "enter",
-    "next",
-    "repr",
-    "float",
-    "lt",
-    "le",
-    "gt",
-    "ge",
-    "neg",
-]:
+    "setitem", "delitem", "len", "enter", "next", "repr", "float", "lt", "le", "gt", "ge", "neg",
+    *_OPERATORS, *(f"r{name}" for name in _OPERATORS),
+]:  # fmt: skip
     _refuse_on_stand_in(f"__{_name}__")
-for _name in ["add", "sub", "mul", "truediv", "matmul", "pow"]:
-    _refuse_on_stand_in(f"__{_name}__")
-    _refuse_on_stand_in(f"__r{_name}__")
 
+_OWN_ITERATORS = (np.ndindex, np.ndenumerate)
 OUTSIDE = "it changes something outside itself"
 _PLAIN_TYPES = (
-    int,
-    float,
-    complex,
-    str,
-    bytes,
-    type(None),
-    type(...),
-    np.generic,
-    np.dtype,
-    range,
-    slice,
-)
+    int, float, complex, str, bytes, type(None), type(...), np.generic, np.dtype, range, slice,
+)  # fmt: skip
 # From a library's class to the traced value that stands for an instance.
 WRAPPERS: dict[type, Callable[[Any, str | None], Any]] = {}
 
@@ -174,7 +166,9 @@ def package_of(thing: Any) -> str:
 
 def is_symbolic(value: Any) -> bool:
     """Whether anything in it depends on the data."""
-    if isinstance(value, list | tuple):
+    if type(value) is Array:
+        return value.buffer.data is None
+    if isinstance(value, (list, tuple)):
         return any(map(is_symbolic, value))
     if isinstance(value, dict):
         return any(map(is_symbolic, value.values()))
@@ -221,9 +215,7 @@ def wrap(value: Any, sources: Any = (), frozen: str | None = None) -> Any:
         return _mapped(lambda item: wrap(item, sources, frozen), value)
     if type(value) in WRAPPERS:
         return WRAPPERS[type(value)](value, frozen)
-    if isinstance(value, np.ndarray) or (
-        isinstance(value, type) and issubclass(value, BaseException)
-    ):
+    if type(value) is np.ndarray or (isinstance(value, type) and issubclass(value, BaseException)):
         return value
     return StandIn(value)
 
@@ -261,13 +253,21 @@ def _identity(value: Any) -> Any:
     return (type(value), repr(value)) if type(value) in (int, float, bool) else None
 
 
+# Besides ufuncs, the costly functions of iterative methods. None returns a view.
+_OFTEN_REPEATED: set[int] = {
+    *map(id, [np.linalg.solve, np.linalg.inv, np.linalg.norm, np.dot, np.where, np.median]),
+    *(id(getattr(owner, name)) for owner in (np, np.ndarray) for name in ("sum", "mean", "max")),
+}
+
+
 def call(function: Any, args: Any, options: dict[str, Any]) -> Any:
+    """Each path repeats the calls of the paths before it, so the commonest are remembered."""
     path = current()
     path.count_operation()
-    pure = (type(function) is np.ufunc and len(args) == function.nin) or id(
-        function
-    ) in _OFTEN_REPEATED
-    if options or not pure or None in (key := (function, *map(_identity, args))):
+    is_ufunc = type(function) is np.ufunc and len(args) == function.nin
+    if options or not (is_ufunc or id(function) in _OFTEN_REPEATED):
+        return _call(function, args, options)
+    if None in (key := (function, *map(_identity, args))):
         return _call(function, args, options)
     if (known := path.graph.calls.get(key)) is None:
         flags = len(path.flags)
@@ -280,27 +280,9 @@ def call(function: Any, args: Any, options: dict[str, Any]) -> Any:
     return Array.of(*known[:3])
 
 
-# Besides ufuncs, the costly functions of iterative methods. None returns a view.
-_OFTEN_REPEATED = set(
-    map(
-        id,
-        [
-            np.linalg.solve,
-            np.linalg.inv,
-            np.dot,
-            np.sum,
-            np.mean,
-            np.max,
-            np.median,
-            np.where,
-            np.cumsum,
-        ],
-    )
-)
-
-
 def _call(function: Any, args: Any, options: dict[str, Any]) -> Any:
     found, always = _rule_for(function)
+    always = always or (function is operator.setitem and current().side is not None)
     try:
         if not (always or is_symbolic(args) or (options and is_symbolic(options))):
             return call_known(function, args, options)
@@ -311,29 +293,49 @@ def _call(function: Any, args: Any, options: dict[str, Any]) -> Any:
             found = DEFAULT_UFUNC[0](function)
         if found is None:
             refuse(f"{name_of(function)} is not native")
-        options = {name: _unwrap_types(value) for name, value in options.items()}
-        for through_frames in FRAME_CALLS:
-            if (result := through_frames(function, args, options)) is not NotImplemented:
-                return result
-        result = found(*map(_unwrap_types, args), **options)
+        if options:
+            options = {name: _unwrap_types(value) for name, value in options.items()}
+        if not _ARRAYS_AND_NUMBERS.issuperset(map(type, (*args, *options.values()))):
+            for convert in CONVERSIONS:
+                if (result := convert(function, args, options)) is not NotImplemented:
+                    return result
+            args = map(_unwrap_types, args)
+        result = found(*args, **options)
     except Exception as error:
         # Plain Python might not have raised it, so the user's handlers must not see it.
         refuse(f"{name_of(function)} is not native as it is called here ({describe(error)})")
     return Array.known(result) if type(result) is np.ndarray else result
 
 
-# Given the first chance at each call, once pandas is in use.
-FRAME_CALLS: list[Callable[..., Any]] = []
+_ARRAYS_AND_NUMBERS = frozenset([Array, Selection, int, float, bool, np.float64, slice, type(None)])
+# Each may turn a call on other traced values, such as pandas' columns, into one on arrays.
+CONVERSIONS: list[Callable[..., Any]] = []
+
+
+def _is_pure(function: Any, args: Any) -> bool:
+    if package_of(function) not in PURE_PACKAGES or getattr(function, "__name__", "") in IMPURE:
+        return False
+    owner = getattr(function, "__self__", None)
+    if isinstance(owner, np.random.Generator | np.random.RandomState):
+        # It was seeded here, so it is pure but for its own state and the lists that it shuffles.
+        return not current().side and not (function.__name__ == "shuffle" and type(args[0]) is list)
+    return not type(owner).__module__.startswith(_STATEFUL_MODULES)
 
 
 def call_known(function: Any, args: Any, options: dict[str, Any]) -> Any:
     cached = hasattr(function, "cache_info")
-    if not cached and (
-        package_of(function) not in PURE_PACKAGES or getattr(function, "__name__", "") in IMPURE
-    ):
+    if not cached and not _is_pure(function, args):
         refuse(f"{name_of(function)} is not native")
     seen: list[Array] = []
-    result = function(*plain(tuple(args), seen), **plain(options, seen))
+    args, options, side = plain(tuple(args), seen), plain(options, seen), current().side
+    known = [x.buffer for x in seen if not x.symbolic]
+    watched = [(buffer, buffer.data.tobytes()) for buffer in known if side or buffer.twins]
+    result = function(*args, **options)
+    for buffer, before in watched:
+        if buffer.data.tobytes() != before:
+            if side:
+                refuse("a library changes an array within a merged branch")
+            buffer.changed()
     return wrap(result, seen, OUTSIDE if cached else None)
 
 
@@ -344,6 +346,8 @@ def method(value: Any, name: str) -> Any:
             return wrap(attribute, [value])
         # Its arguments may yet depend on the data.
         return lambda *args, **options: call(_array_method(name), (value, *args), options)
+    if type(value) is Array and value.kind in (PYTHON, EITHER):
+        refuse(f"a Python number's {name!r} is not native")
     if name in ATTRIBUTES:
         return ATTRIBUTES[name](value)
     if name not in METHODS:
@@ -362,34 +366,41 @@ def _array_method(name: str) -> Any:
 PYTHON_OPERATOR = object()
 
 
-def _is_python_number(value: Any) -> bool:
-    return value.kind is PYTHON if type(value) is Array else type(value) in (bool, int, float)
+# The operators on one float that need no checks: by ufunc, a function of the operands.
+SCALAR_OPERATORS: dict[Any, Rule] = {}
+_NUMBERS = (Traced, np.ndarray, int, float, np.number, np.bool_)
+
+
+def _on_numbers(ufunc: Any, operands: tuple[Any, ...], kinds: tuple[Any, Any]) -> Any:
+    """Loops over observations spend their time here."""
+    floats = [getattr(x, "dtype", None) is FLOAT for x in operands]
+    is_numpy = (kinds[0] is SCALAR and floats[0]) or (kinds[1] is SCALAR and floats[-1])
+    kind = SCALAR if is_numpy else EITHER if EITHER in kinds else max(kinds, key=SCALAR.__eq__)
+    quick = any(floats) and (kind is SCALAR or ufunc is not np.divide)
+    if quick and ufunc in SCALAR_OPERATORS:
+        current().count_operation()
+        result = SCALAR_OPERATORS[ufunc](*operands)
+        result.kind = kind
+        return result
+    if kind is SCALAR:
+        return call(ufunc, operands, {})
+    current().count_operation()
+    return RULES[PYTHON_OPERATOR](ufunc, kind, *operands)
 
 
 def operate(ufunc: Any, operands: tuple[Any, ...], in_place: bool) -> Any:
     first, last = operands[0], operands[-1]
-    if (
-        type(last) not in (Array, Selection)
-        and isinstance(last, Traced)
-        and first is not last
-        and type(first) in (Array, Selection)
-        and not in_place
-    ):
-        return NotImplemented
-    if _is_python_number(first) and _is_python_number(last):
-        current().count_operation()
-        return RULES[PYTHON_OPERATOR](ufunc, *operands)
-    is_scalar = [type(operand) is Array and operand.kind is not ARRAY for operand in (first, last)]
-    if any(is_scalar) and not all(
-        isinstance(operand, (Traced, np.ndarray, int, float, np.number, np.bool_))
-        for operand in operands
-    ):
+    kinds = kind_of(first), kind_of(last)
+    if None not in kinds:
+        return _on_numbers(ufunc, operands, kinds)
+    if kinds != (None, None) and not (isinstance(first, _NUMBERS) and isinstance(last, _NUMBERS)):
         # `[0] * k` repeats a list, and `k == None` is just false.
         if ufunc in (np.equal, np.not_equal) and (last is None or isinstance(last, str)):
             return ufunc is np.not_equal
-        refuse("a number that depends on the data meets something that is not a number")
+        if any(type(x) is Array and x.kind is not ARRAY for x in operands):
+            refuse("a number that depends on the data meets something that is not a number")
     result = call(ufunc, operands, {})
-    if in_place and not is_scalar[0]:
+    if in_place and kinds[0] is None:
         if not np.can_cast(result.dtype, first.dtype, "same_kind") or result.ndim != first.ndim:
             refuse("an in-place operation would change the array's dtype or shape")
         call(operator.setitem, (first, ..., result), {})

@@ -1,6 +1,8 @@
 """The generator that traced functions receive: each draw becomes a node."""
 
 import math
+from functools import lru_cache
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -38,9 +40,10 @@ _SUPPORT: dict[str, Any] = {
 }
 
 
-def _always_valid(law: str, ranges: list[Bounds]) -> bool:
+@lru_cache(maxsize=256)
+def _always_valid(law: str, ranges: tuple[Bounds, ...]) -> bool:
     """Each law's valid parameters are a convex set, so it is enough to try the corners."""
-    corners = np.array(np.meshgrid(*ranges), float).reshape(len(ranges), -1)
+    corners = np.array(list(zip(*product(*ranges), strict=True)), float)
     try:
         _core.check_parameters(law, tuple(corners))
     except ValueError:
@@ -79,11 +82,8 @@ class TracingGenerator(StreamGenerator):
             flag(first.count != length, "a draw's size is not that of its parameters")
         # Spare places repeat the first, so that they are valid too.
         contents = iter(np.where(x.mask, x.content, x.content[0]) for x in selections)
-        return first.holding(
-            self._node(
-                law, None, [next(contents) if isinstance(x, Selection) else x for x in given], whole
-            )
-        )
+        parameters = [next(contents) if isinstance(x, Selection) else x for x in given]
+        return first.holding(self._node(law, None, parameters, whole))
 
     def _node(self, law: str, size: Any, given: list[Any], whole: bool) -> Any:
         path, shape = current(), draw_shape(size, given)
@@ -96,17 +96,14 @@ class TracingGenerator(StreamGenerator):
         node = graph.add("Draw", (law, self.key, path.draws - 1), dims, views)
         result = Array.of(Ref.whole(node, shape), INT if whole else FLOAT)
         ranges = [bounds_of(x) for x in given]
-        if not is_symbolic(given):
-            _core.check_parameters(
-                law,
-                tuple(
-                    np.ravel(x)
-                    for x in np.broadcast_arrays(*(np.asarray(x.plain(), float) for x in given))
-                ),
-            )
-        elif not _always_valid(law, ranges):
+        always_valid = not given or _always_valid(law, tuple(ranges))
+        if not always_valid and not is_symbolic(given):
+            values = np.broadcast_arrays(*(np.asarray(x.plain(), float) for x in given))
+            _core.check_parameters(law, tuple(map(np.ravel, values)))
+        elif not always_valid:
             # Invalid parameters give NaN, and Python then raises the error that names them.
-            flag(np.isnan(np.sum(Array.of(result.ref, FLOAT))), "a draw has an invalid parameter")
+            values = Array.of(result.ref, FLOAT)
+            flag(np.isnan(np.sum(values) if shape else values), "a draw has an invalid parameter")
         if law in _SUPPORT:
             bounded(result, *(np.floor(end) for end in _SUPPORT[law](*ranges)))
         return exact(result) if whole else result

@@ -4,20 +4,22 @@ Which paths are recorded depends only on the code, the scenario and a fixed rang
 replications, so it is the same in every shard and for any number of workers.
 """
 
-import dis
+import sys
 import warnings
 from collections import deque
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field
+from functools import partial
 from math import prod
 from typing import Any
 
 import numpy as np
 
 from estimand import _core
-from estimand.source import is_user_file
 from estimand.trace.dispatch import OUTSIDE
 from estimand.trace.graph import Graph, Ref, row_major
+from estimand.trace.handlers import accident, origin, watch_exceptions
+from estimand.trace.merging import Merger
 from estimand.trace.path import (
     CURRENT,
     MOST_OPERATIONS,
@@ -36,6 +38,14 @@ MOST_PATHS = 256
 PILOT_WORK, PILOT_RANGE = 1 << 24, (64, 2048)
 # Past this share of replications, finishing them in Python costs more than the engine saves.
 HOPELESS = 0.5
+# A function is given up once it has opened this many sides with no path that ends well.
+HOPELESS_SIDES = 64
+# What is blamed for a path that was begun before any merging.
+_UNMERGED = "unmerged"
+
+
+class _StartAgain(Exception):
+    """There has been a change in which branches are merged."""
 
 
 @dataclass
@@ -74,6 +84,9 @@ class Explorer:
         self, graph: Graph, sandbox: Sandbox, run: Callable[[], Outputs], may_fail: bool
     ) -> None:
         self.graph, self.sandbox, self.run, self.may_fail = graph, sandbox, run, may_fail
+        self._start()
+
+    def _start(self) -> None:
         self.root = Node(())
         self.first: Outputs | None = None
         self.causes: list[Refusal] = []
@@ -82,6 +95,13 @@ class Explorer:
         self.branch_place = ""
 
     def trace(self, can_pilot: bool) -> Trace | Refusal:
+        while True:
+            try:
+                return self._explore(can_pilot)
+            except _StartAgain:
+                self._start()
+
+    def _explore(self, can_pilot: bool) -> Trace | Refusal:
         pending = deque([self.root])
         while pending and self.paths < MOST_PATHS and self.operations < MOST_OPERATIONS:
             for _ in range(max(PATHS_PER_ROUND, self.paths // 2)):
@@ -89,6 +109,8 @@ class Explorer:
                     pending.extend(self._extend(pending.popleft()))
                     if self.sandbox.obstacle or self.sandbox.was_changed():
                         return self.sandbox.obstacle or Refusal(OUTSIDE)
+                    if self.first is None and len(pending) > HOPELESS_SIDES:
+                        return (self.causes or [self._too_many_paths()])[0]
             if pending and can_pilot and self.first:
                 taken, share = self._pilot()
                 if share > HOPELESS and len(taken) > 3 * PATHS_PER_ROUND:
@@ -110,16 +132,16 @@ class Explorer:
         path = Path(self.graph, node.script)
         path.generator = self.sandbox.rng
         path.has_handler = lambda: self.sandbox.has_handler or not self.may_fail
+        path.on_crowded = partial(self._start_merging, path)
+        path.merger = Merger(path, self.sandbox.unmergeable, self.sandbox.rewritten)
         outputs, code = self._run_path(path)
         self.paths, self.operations = self.paths + 1, self.operations + path.operations
         self.checks += path.replay_causes
         self.branch_place = path.branch_place or self.branch_place
         others = []
         for guard, answer in path.decisions[len(node.script) :]:
-            node.guard, node.sides = (
-                guard,
-                {side: Node((*node.script, side)) for side in (True, False)},
-            )
+            node.guard = guard
+            node.sides = {side: Node((*node.script, side)) for side in (True, False)}
             others.append(node.sides[not answer])
             node = node.sides[answer]
         if outputs is not None and self.first is not None and not _compatible(outputs, self.first):
@@ -132,27 +154,40 @@ class Explorer:
 
     def _run_path(self, path: Path) -> tuple[Outputs | None, float]:
         """The outputs, or else the status of the replications that come this way."""
-        token = CURRENT.set(path)
+        token, debugger = CURRENT.set(path), sys.gettrace()
         outputs, code = None, _core.REPLAY
         try:
+            if self.sandbox.catches:
+                watch_exceptions()
             with warnings.catch_warnings(action="ignore"), np.errstate(all="ignore"):
                 outputs = self.run()
         except Untraceable:
             pass
         except Exception as error:
-            place, deliberate = _origin(error)
+            place, deliberate = origin(error)
             if deliberate and self.may_fail and not path.refusal:
                 code = self._code_of(path, error)
             else:
-                path.refusal = path.refusal or Refusal(
-                    f"it raises {type(error).__name__} when traced", place
-                )
+                path.void(accident(error, place))
         finally:
             CURRENT.reset(token)
+            if sys.gettrace() is not debugger:
+                sys.settrace(debugger)
+        # A side that is still open was left by an exception.
+        if blamed := path.blamed or (path.side and path.side.site):
+            if blamed not in self.sandbox.unmergeable:
+                self.sandbox.unmergeable.add(blamed)
+                raise _StartAgain
+            path.void(self._too_many_paths())
         if path.refusal:
             self.causes.append(path.refusal)
             return None, _core.REPLAY
         return outputs, code
+
+    def _start_merging(self, path: Path) -> None:
+        if self.sandbox.start_merging():
+            path.blamed = _UNMERGED
+            path.refuse("it is traced again")
 
     @staticmethod
     def _code_of(path: Path, error: Exception) -> float:
@@ -255,18 +290,3 @@ def _compatible(a: Outputs, b: Outputs) -> bool:
     return a.form == b.form and all(
         a.refs[key].shape == b.refs[key].shape for key in a.refs.keys() & b.refs.keys()
     )
-
-
-def _origin(error: Exception) -> tuple[str, bool]:
-    """The user's line that an exception came through, and whether that line is a `raise`."""
-    place, deliberate, step = "", False, error.__traceback__
-    while step is not None:
-        code = step.tb_frame.f_code
-        deliberate = (
-            is_user_file(code.co_filename)
-            and dis.opname[code.co_code[step.tb_lasti]] == "RAISE_VARARGS"
-        )
-        if is_user_file(code.co_filename):
-            place = f"{code.co_filename}, line {step.tb_lineno}"
-        step = step.tb_next
-    return place, deliberate and error.__context__ is None

@@ -13,6 +13,7 @@ from estimand import _core
 Shape = tuple[int, ...]
 Bounds = tuple[float, float]
 RANK = 4
+_STILL = (0,) * RANK
 
 
 @lru_cache(maxsize=1024)
@@ -53,7 +54,7 @@ class Ref(NamedTuple):
         return Ref(self.node, self.offset, shape, strides)
 
     def view(self, strides: Sequence[int]) -> tuple[int, int, Shape]:
-        return (self.node, self.offset, padded(strides, 0))
+        return (self[0], self[1], (*strides, 0, 0, 0, 0)[:RANK])
 
     def merged(self, start: int = 0, stop: int | None = None) -> int | None:
         """The one stride that steps through these axes in row-major order, if there is one."""
@@ -77,18 +78,19 @@ class Graph:
         # The factors of each product, so that summing one needs no array between.
         self.factors: dict[int, tuple[Ref, Ref]] = {}
         # The mask that each count is the count of.
-        self.counted: dict[int, Ref] = {}
+        self.counted: dict[Ref, Ref] = {}
         # The exceptions that the engine reports by code, without running Python.
         self.errors: list[str] = []
         # The results of calls, since each path repeats the calls of the paths before it.
         self.calls: dict[Any, Any] = {}
         self._known: dict[Any, int] = {}
+        self._numbers: dict[Any, Ref] = {}
 
     def __getstate__(self) -> dict[str, Any]:
         return {"nodes": self.nodes, "errors": self.errors}
 
     def add(self, op: str, detail: Any, dims: Shape, views: Sequence[Any] = ()) -> int:
-        node = (op, detail, padded(dims, 1), tuple(views))
+        node = (op, detail, (*dims, 1, 1, 1, 1)[:RANK], tuple(views))
         key = (detail.tobytes(),) if op == "Const" else node
         known = self._known.setdefault(key, len(self.nodes))
         if known == len(self.nodes):
@@ -101,13 +103,13 @@ class Graph:
         return _core.Plan(self.nodes, views)
 
     def number(self, value: float) -> Ref:
-        node = self._known.get(value) if value else None
-        if node is None:
-            node = self.add("Const", np.array([value], dtype=float), (1,))
+        # The two zeros are equal, and differ.
+        key = value or repr(value)
+        if (ref := self._numbers.get(key)) is None:
+            ref = Ref(self.add("Const", np.array([value], dtype=float), (1,)), 0, (), ())
             if value == value:
-                self._known[value] = node
-                self.bounds[node] = (value, value)
-        return Ref(node, 0, (), ())
+                self._numbers[key], self.bounds[ref.node] = ref, (value, value)
+        return ref
 
     def constant(self, array: NDArray[Any]) -> Ref:
         # Broadcast axes are stored once.
@@ -124,14 +126,15 @@ class Graph:
     def inherit_bounds(self, node: int, sources: Sequence[int]) -> None:
         """For a node that only moves the elements of its sources."""
         if all(source in self.bounds for source in sources):
-            lows, highs = zip(*(self.bounds[source] for source in sources), strict=True)
+            lows, highs = zip(*map(self.bounds.__getitem__, sources), strict=True)
             self.bounds[node] = (min(lows), max(highs))
 
     def map(self, function: Any, *refs: Ref) -> Ref:
         """An elementwise function (the engine's name for it, or a ufunc) of equal shapes."""
         op, shape = "Map" if isinstance(function, str) else "Foreign", refs[0].shape
         if not shape:
-            return Ref(self.add(op, function, (), [ref.view(()) for ref in refs]), 0, (), ())
+            numbers = [(ref[0], ref[1], _STILL) for ref in refs]
+            return Ref(self.add(op, function, (), numbers), 0, (), ())
         axes = [axis for axis, dim in enumerate(shape) if dim > 1]
         if len(axes) > RANK:
             return Ref.whole(self.map(function, *map(self.flat, refs)).node, shape)

@@ -4,7 +4,7 @@ import sys
 from collections.abc import Callable, Sequence
 from contextvars import ContextVar
 from dataclasses import dataclass
-from typing import Any, NoReturn
+from typing import Any, NamedTuple, NoReturn
 
 from estimand import _core
 from estimand.source import is_user_file
@@ -17,6 +17,8 @@ LOGGED = len(_core.FAULTS) + 1
 MOST_OPERATIONS = 200_000
 # The engine runs nested branches by recursion.
 MOST_DECISIONS = 200
+# A path that meets this many new branches is one of too many to explore.
+CROWDED = 5
 
 
 @dataclass(frozen=True)
@@ -32,6 +34,14 @@ class Refusal:
 
 class Untraceable(BaseException):
     """Abandons a path. It is not an `Exception`, so that users' handlers let it through."""
+
+
+class Side(NamedTuple):
+    """One side of an `if` whose sides are both run, to be merged afterwards."""
+
+    site: Any
+    # True in the replications that really come this way.
+    active: Ref
 
 
 def user_place() -> str:
@@ -61,27 +71,42 @@ class Path:
         self.generator: Any = None
         self.draws = 0
         self.branch_place = ""
+        self.on_crowded: Callable[[], None] = lambda: None
+        # The innermost side being run, and the `if` whose merging made the path fail.
+        self.side: Side | None = None
+        self.blamed: Any = None
+        self.merger: Any = None
         self._settled: dict[Ref, bool] = {}
         self._last_answer: dict[Any, bool] = {}
 
     def refuse(self, cause: str, place: str = "") -> NoReturn:
         # Remembered, since a bare `except:` would swallow the exception.
-        self.refusal = self.refusal or Refusal(cause, place or user_place())
+        self.void(Refusal(cause, place or user_place()))
         raise Untraceable
+
+    def void(self, refusal: Refusal) -> None:
+        if self.refusal is None:
+            self.refusal = refusal
+            self.blamed = self.blamed or (self.side and self.side.site)
 
     def count_operation(self) -> None:
         self.operations += 1
         if self.operations > MOST_OPERATIONS:
             self.refuse(f"it takes over {MOST_OPERATIONS:,} array operations")
 
-    def _known(self, flag: Ref) -> bool | None:
+    def known(self, flag: Ref) -> bool | None:
+        """Its truth, if that is the same in all the replications that come this way."""
         low, high = self.graph.bounds.get(flag.node, (0, 1))
         return bool(low) if low == high else self._settled.get(flag)
 
     def decide(self, guard: Ref) -> bool:
         """Takes one side of a branch on data. The other is left for a later path."""
-        if (known := self._known(guard)) is not None:
+        if (known := self.known(guard)) is not None:
             return known
+        if self.side:
+            self.refuse("it branches within a merged branch")
+        if len(self.decisions) == len(self.script) + CROWDED - 1:
+            self.on_crowded()
         if len(self.decisions) >= MOST_DECISIONS:
             self.refuse(f"it branches on the data over {MOST_DECISIONS} times")
         frame: Any = sys._getframe(1)
@@ -108,8 +133,10 @@ class Path:
         Where `provoke` raises what NumPy would, and nothing could catch it, they just fail.
         """
         self.flags.append((bad, cause, provoke))
-        if self._known(bad) is False:
+        if self.known(bad) is False:
             return
+        if self.side:
+            bad = self.graph.map("Select", self.side.active, bad, self.graph.number(0.0))
         self._settled[bad] = False
         code = _core.REPLAY
         if provoke is not None and not self.has_handler():

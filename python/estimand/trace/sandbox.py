@@ -3,17 +3,20 @@
 import builtins
 import operator
 from enum import Enum
-from types import FunctionType, ModuleType
+from types import CodeType, FunctionType, ModuleType
 from typing import Any
 
 import numpy as np
 
 from estimand.randomness.routing import RandomRebinder
 from estimand.rebinding import LazyModule, can_copy
-from estimand.source import facts
+from estimand.source import facts, nested_code
 from estimand.trace.dispatch import OUTSIDE, StandIn, load_rules, package_of, wrap
 from estimand.trace.draws import TracingGenerator
+from estimand.trace.handlers import watch_exceptions
+from estimand.trace.merging import CurrentMerger
 from estimand.trace.path import Refusal, refuse
+from estimand.trace.rewrite import HELPER, rewritten
 from estimand.trace.rules.python import BUILTINS
 
 # They handle traced values like any others, and have no effects of their own.
@@ -40,14 +43,19 @@ class Sandbox(RandomRebinder):
 
     def __init__(self, key: tuple[int, ...]) -> None:
         load_rules()
-        super().__init__(TracingGenerator(key), BUILTINS)
+        super().__init__(TracingGenerator(key), BUILTINS | {HELPER: CurrentMerger()})
         self.rng.xp = self(np)
-        self.has_handler = False
+        self.has_handler = self.catches = False
+        # Once merging has started: the rewritten code, and the branches that cannot be merged.
+        self.merging = False
+        self.rewritten: set[CodeType] = set()
+        self.unmergeable: set[Any] = set()
+        self._functions: list[FunctionType] = []
         self.obstacle: Refusal | None = None
         self._watched: list[tuple[Any, list[Any]]] = []
 
-    def seeded_generator(self, seed: Any) -> Any:
-        return StandIn(np.random.default_rng)(seed)
+    def library_function(self, function: Any) -> Any:
+        return StandIn(function)
 
     def replace(self, thing: Any) -> Any:
         if (routed := super().replace(thing)) is not NotImplemented:
@@ -84,6 +92,12 @@ class Sandbox(RandomRebinder):
             code = copy.__code__
             known = facts(code)
             self.has_handler |= known.has_handler
+            self.catches |= known.catches
+            if known.catches:
+                watch_exceptions()
+            self._functions.append(copy)
+            if self.merging:
+                self._rewrite(copy)
             line = known.assigns_global or min(known.assigned_cells.values(), default=None)
             if obstacle := (OUTSIDE, line) if line else known.obstacle:
                 self.obstacle = self.obstacle or Refusal(
@@ -91,6 +105,20 @@ class Sandbox(RandomRebinder):
                 )
         if isinstance(copy, list | set | dict) or hasattr(copy, "__dict__"):
             self._watched.append((copy, _contents(copy)))
+
+    def start_merging(self) -> bool:
+        """From now on both sides of simple branches are run. Says whether that changes anything."""
+        if self.merging:
+            return False
+        self.merging = True
+        for function in self._functions:
+            self._rewrite(function)
+        return bool(self.rewritten)
+
+    def _rewrite(self, function: FunctionType) -> None:
+        if (code := rewritten(function.__code__)) is not None:
+            function.__code__ = code
+            self.rewritten.update(nested_code(code))
 
     def was_changed(self) -> bool:
         """Whether the function wrote to a list, dict or object that outlives it."""

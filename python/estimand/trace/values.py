@@ -10,15 +10,28 @@ from numpy.typing import NDArray
 
 from estimand.trace.buffer import EXACT, Buffer, constant, window
 from estimand.trace.graph import Ref, Shape, row_major
-from estimand.trace.path import current, refuse
+from estimand.trace.path import CROWDED, current, refuse
 
 BOOL, INT, FLOAT = np.dtype(bool), np.dtype(np.int64), np.dtype(float)
+_NATIVE = {dtype: dtype for dtype in (BOOL, INT, FLOAT)}
 
 # What a traced value would be in plain Python. Only an ARRAY can change.
 ARRAY, SCALAR, PYTHON = "array", "NumPy scalar", "Python scalar"
+# One number, whose type depends on the data: max(x.mean(), 0) may be a NumPy float or an int.
+EITHER = "scalar of either kind"
 
 # A traced integer that must become a real one is tried at each of its values, up to this many.
 MOST_CASES = 32
+
+
+def supported(dtype: Any) -> Any:
+    """The one object that stands for this dtype."""
+    if dtype is FLOAT or dtype is INT or dtype is BOOL:
+        return dtype
+    dtype = np.dtype(dtype)
+    return _NATIVE.get(dtype) or refuse(
+        f"only bool, int64 and float64 are native, and this is {dtype}"
+    )
 
 
 class Traced:
@@ -58,7 +71,7 @@ class Traced:
         return copied
 
     def __getattr__(self, name: str) -> Any:
-        if name.startswith("_") or not hasattr(self.example(), name):
+        if name.startswith("_") or not hasattr(type(self.example()), name):
             raise AttributeError(
                 f"{type(self.example()).__name__!r} object has no attribute {name!r}"
             )
@@ -160,9 +173,12 @@ class Array(Traced):
     @staticmethod
     def of(ref: Ref, dtype: Any, kind: str | None = None) -> Any:
         """A new array with these elements, or a NumPy scalar if it has no axes."""
+        if dtype is not FLOAT:
+            dtype = supported(dtype)
         if not ref.shape:
             return Array(Buffer(1, None, ref.node, ref.offset), 0, (), (), dtype, kind or SCALAR)
         if len(ref.shape) == 2 and ref.strides == (1, ref.shape[0]) and ref.shape[0] > 1:
+            # A transposed matrix stays as it lies, which saves a copy.
             buffer = Buffer(prod(ref.shape), None, ref.node, ref.offset)
             return Array(buffer, 0, ref.shape, ref.strides, dtype)
         ref = ref if ref.strides == row_major(ref.shape) else current().graph.copy(ref)
@@ -178,11 +194,9 @@ class Array(Traced):
             strides = row_major(values.shape[::-1])[::-1]
         buffer = Buffer(values.size, values.ravel("K").view())
         if frozen or not values.flags.writeable:
-            buffer.frozen, buffer.data.flags.writeable = (
-                frozen or "it writes to a read-only array",
-                False,
-            )
-        return Array(buffer, 0, values.shape, strides, values.dtype)
+            buffer.frozen = frozen or "it writes to a read-only array"
+            buffer.data.flags.writeable = False
+        return Array(buffer, 0, values.shape, strides, _NATIVE.get(values.dtype, values.dtype))
 
     @property
     def symbolic(self) -> bool:  # type: ignore[override]
@@ -212,6 +226,7 @@ class Array(Traced):
     def plain(self) -> Any:
         if self.buffer.data is None:
             return super().plain()
+        self.buffer.check_fresh()
         values = window(self.buffer.data, self.offset, self.shape, self.strides)
         return values if self.kind is ARRAY else values[()]
 
@@ -223,7 +238,7 @@ class Array(Traced):
         return Array(buffer, offset, shape, strides, self.dtype)
 
     def element(self, offset: int) -> Any:
-        if self.buffer.data is not None:
+        if self.buffer.data is not None and not self.buffer.stale:
             return self.buffer.data[offset]
         return Array.of(self.buffer.read(offset, (), ()), self.dtype)
 
@@ -232,6 +247,13 @@ class Array(Traced):
         if type(index) is int and len(self.shape) == 1 and 0 <= index < self.shape[0]:
             return self.element(self.offset + index * self.strides[0])
         return super().__getitem__(index)
+
+    def __setitem__(self, index: Any, value: Any) -> None:
+        is_float = type(value) is Array and value.dtype is FLOAT is self.dtype and not value.shape
+        if is_float and type(index) is int and len(self.shape) == 1 and 0 <= index < self.shape[0]:
+            self.buffer.write(self.offset + index * self.strides[0], (), (), ..., value.ref)
+        else:
+            super().__setitem__(index, value)
 
     def __len__(self) -> int:
         if not self.shape:
@@ -264,6 +286,7 @@ class Selection(Traced):
     __slots__ = ("axis", "content", "lent", "mask", "packed")
 
     def __init__(self, content: Any, mask: Any, axis: int = 0, packed: bool = False) -> None:
+        supported(content.dtype)
         self.content, self.mask, self.axis, self.packed = content, mask, axis, packed
         # Whether NumPy would have it share memory with another selection.
         self.lent = False
@@ -278,12 +301,12 @@ class Selection(Traced):
         """The length, as a Python integer."""
         graph = current().graph
         if self.packed:
-            for node, mask in graph.counted.items():
+            for count, mask in graph.counted.items():
                 if mask == self.mask.ref:
-                    return Array.of(Ref(node, 0, (), ()), INT, PYTHON)
+                    return Array.of(count, INT, PYTHON)
         total = np.sum(self.mask)
         if isinstance(total, Array):
-            graph.counted.setdefault(total.ref.node, self.mask.ref)
+            graph.counted.setdefault(total.ref, self.mask.ref)
         return python_scalar(total)
 
     @property
@@ -313,14 +336,25 @@ class Selection(Traced):
         return operator.index(self.shape[0])
 
     def __iter__(self) -> Iterator[Any]:
+        if self.content.shape[0] > CROWDED:
+            current().on_crowded()
         for index in range(self.content.shape[0]):
             if not self.shape[0] > index:
                 return
             yield self[index]
 
 
-def python_scalar(value: Any) -> Any:
-    return Array.of(value.ref, value.dtype, PYTHON) if isinstance(value, Array) else value.item()
+def python_scalar(value: Any, kind: str = PYTHON) -> Any:
+    return Array.of(value.ref, value.dtype, kind) if isinstance(value, Array) else value.item()
+
+
+def kind_of(value: Any) -> str | None:
+    """For a number; None for anything else."""
+    if type(value) is Array:
+        return None if value.kind is ARRAY else value.kind
+    if type(value) in (float, int, bool):
+        return PYTHON
+    return SCALAR if type(value) in (np.float64, np.int64, np.bool_) else None
 
 
 def array(value: Any) -> Any:
@@ -333,6 +367,8 @@ def array(value: Any) -> Any:
             return value
     if isinstance(value, Traced):
         refuse("this function is not native for an array whose length depends on the data")
+    if isinstance(value, np.ndarray) and type(value) is not np.ndarray:
+        refuse(f"a {type(value).__name__} is not native")
     return Array.known(np.asarray(value))
 
 
@@ -348,7 +384,7 @@ def ref_of(value: Any) -> Ref:
         return value.buffer.read(value.offset, value.shape, value.strides)
     if isinstance(value, float) or (isinstance(value, int) and abs(value) < EXACT):
         return current().graph.number(float(value))
-    return constant(value) if isinstance(value, np.ndarray) else array(value).ref
+    return constant(value) if type(value) is np.ndarray else array(value).ref
 
 
 def bounded(value: Any, low: float, high: float) -> Any:
@@ -362,7 +398,7 @@ def bounded(value: Any, low: float, high: float) -> Any:
 
 def flag(bad: Any, cause: str, provoke: Callable[[], object] | None = None) -> None:
     """Python takes over, or the function fails, in replications where any of `bad` is true."""
-    if isinstance(bad, Selection) or np.ndim(bad):
+    if isinstance(bad, Selection) or (hasattr(bad, "ndim") and bad.ndim):
         bad = np.any(bad)
     if isinstance(bad, Array) and bad.symbolic:
         current().flag(bad.ref, cause, provoke)

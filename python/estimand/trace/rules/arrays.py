@@ -1,4 +1,4 @@
-"""Making arrays, and moving their elements: views, copies, stacking and repeating."""
+"""Making arrays, and their views and copies."""
 
 import operator
 from collections.abc import Callable
@@ -7,16 +7,35 @@ from math import prod
 from typing import Any
 
 import numpy as np
-from numpy.lib.array_utils import normalize_axis_index
 from numpy.lib.stride_tricks import sliding_window_view
 
 from estimand.trace.buffer import window
-from estimand.trace.dispatch import ATTRIBUTES, BOUND, METHODS, is_symbolic, plain, rule, view_like
-from estimand.trace.graph import RANK, positions, row_major
+from estimand.trace.dispatch import (
+    ATTRIBUTES,
+    METHODS,
+    call,
+    is_symbolic,
+    plain,
+    rule,
+    view_like,
+)
+from estimand.trace.graph import positions
 from estimand.trace.path import current, refuse
-from estimand.trace.rules.elementwise import astype, supported
-from estimand.trace.rules.selections import paired, select, with_length
-from estimand.trace.values import ARRAY, Array, Selection, Traced, array, operand, python_scalar
+from estimand.trace.rules.elementwise import astype
+from estimand.trace.rules.selections import select, with_length
+from estimand.trace.values import (
+    ARRAY,
+    EITHER,
+    FLOAT,
+    SCALAR,
+    Array,
+    Selection,
+    Traced,
+    array,
+    kind_of,
+    operand,
+    python_scalar,
+)
 
 
 def as_view(function: Callable[..., Any], x: Any, *args: Any, **options: Any) -> Any:
@@ -46,7 +65,7 @@ def as_copy(function: Callable[..., Any], x: Any, *args: Any, **options: Any) ->
 _VIEWS: list[Any] = [
     np.swapaxes, np.moveaxis, np.expand_dims, np.squeeze, np.atleast_2d, np.broadcast_to,
     np.diagonal, np.flipud, np.fliplr, np.split, np.array_split, np.hsplit, np.vsplit,
-    np.matrix_transpose, sliding_window_view,
+    np.atleast_3d, sliding_window_view,
 ]  # fmt: skip
 for _view in _VIEWS:
     rule(_view, method=hasattr(np.ndarray, _view.__name__))(partial(as_view, _view))
@@ -70,6 +89,8 @@ def lend(x: Selection, view: Selection) -> Selection:
 
 @rule(np.transpose)
 def transpose(a: Any, axes: Any = None) -> Any:
+    if type(a) is Array and a.kind is SCALAR:
+        return a
     if type(a) is Array and axes is None:
         return a.viewed(a.offset, a.shape[::-1], a.strides[::-1])
     if not isinstance(a, Selection):
@@ -83,7 +104,8 @@ def _spread(arguments: tuple[Any, ...]) -> Any:
 
 
 METHODS["transpose"] = lambda a, *axes: transpose(a, _spread(axes))
-ATTRIBUTES.update(T=transpose, mT=np.matrix_transpose, real=lambda a: a)
+rule(np.matrix_transpose)(lambda x: np.swapaxes(x, -1, -2))
+ATTRIBUTES.update(T=transpose, mT=lambda a: np.swapaxes(a, -1, -2), real=lambda a: a)
 
 
 @rule(np.reshape)
@@ -96,10 +118,18 @@ def reshape(a: Any, shape: Any, order: Any = "C") -> Any:
         return lend(a, a.holding(np.reshape(a.content, (-1, *rest))))
     if order not in "CF":
         refuse(f"order={order!r} is not native")
-    try:
-        return as_view(lambda blank: blank.reshape(plain(shape), order=order, copy=False), a)
-    except ValueError:
-        return reshape(copy(a), shape) if order == "C" else as_copy(np.reshape, a, shape, order)
+    a = array(a)
+    if order == "C" and sum(dim > 1 for dim in a.shape) <= 1:
+        return as_view(np.reshape, a, shape)
+    # Whether NumPy makes a view depends on an order in memory, which is not followed here.
+    result = (
+        as_view(np.reshape, copy(a), shape)
+        if order == "C"
+        else as_copy(np.reshape, a, shape, order)
+    )
+    if isinstance(result, Array):
+        result.buffer.may_alias(a.buffer)
+    return result
 
 
 METHODS["reshape"] = lambda a, *shape, order="C": reshape(a, _spread(shape), order)
@@ -113,8 +143,8 @@ def ravel(a: Any, order: Any = "C") -> Any:
         mask = np.broadcast_to(a.wide_mask, a.content.shape)
         return lend(a, Selection(copy(np.ravel(a.content, order)), array(np.ravel(mask, order))))
     a = array(a)
-    contiguous = a.ref._replace(strides=a.strides).merged() == 1
-    return reshape(a if contiguous or order != "C" else copy(a), -1, order)
+    has_gaps = a.ndim == 1 and a.size > 1 and a.strides != (1,)
+    return reshape(copy(a) if has_gaps else a, -1, order)
 
 
 METHODS["flatten"] = lambda a, order="C": copy(ravel(a, order))
@@ -130,7 +160,6 @@ def flip(m: Any, axis: Any = None) -> Any:
     return m[::-1] if isinstance(m, Selection) and m.ndim == 1 else as_view(np.flip, m, axis)
 
 
-@rule(np.copy, method=True)
 def copy(a: Any) -> Any:
     if isinstance(a, Selection):
         return a.holding(a.content.copy())
@@ -140,12 +169,25 @@ def copy(a: Any) -> Any:
     return Array.of(current().graph.copy(a.ref), a.dtype, a.kind)
 
 
+METHODS["copy"] = copy
+rule(np.copy)(lambda a: make_array(a))
+
+
+def _doubt_dtype(result: Any, sources: Any) -> None:
+    """Made from numbers that may be integers, an array may truncate what is written to it."""
+    in_doubt = [kind_of(x) is EITHER for x in sources]
+    floats = [array(x).dtype is FLOAT for x in sources] if any(in_doubt) else []
+    if any(floats) and all(map(operator.le, floats, in_doubt)):
+        result = getattr(result, "content", result)
+        result.buffer.frozen = "it writes to an array whose dtype depends on the data"
+
+
 @rule(np.array)
 def make_array(value: Any, dtype: Any = None, *, copy: bool | None = True, ndmin: int = 0) -> Any:
     if isinstance(value, list | tuple):
-        result = stack(
-            [make_array(item, copy=None) if is_symbolic(item) else item for item in value]
-        )
+        result = np.stack([operand(item) for item in value])
+        if dtype is None:
+            _doubt_dtype(result, value)
     elif isinstance(value, Selection) or (value.kind is ARRAY and not copy):
         result = value.copy() if copy else value
     else:
@@ -176,7 +218,10 @@ for _type in (np.float64, np.int64, np.bool_):
 @rule(np.full)
 def full(shape: Any, fill_value: Any, dtype: Any = None) -> Any:
     value = array(fill_value if dtype is None else astype(fill_value, dtype))
-    return with_length(shape, lambda shape: copy(np.broadcast_to(value, shape)), uniform=True)
+    result = with_length(shape, lambda shape: copy(np.broadcast_to(value, shape)), uniform=True)
+    if dtype is None:
+        _doubt_dtype(result, [fill_value])
+    return result
 
 
 @rule(np.full_like)
@@ -199,124 +244,12 @@ def _filled_like(value: int, a: Any, dtype: Any = None, *, shape: Any = None) ->
     return full_like(a, value, dtype, shape=shape)
 
 
-for _name, _value in {"zeros": 0, "ones": 1, "empty": 0}.items():
+for _name, _value in {"zeros": 0, "ones": 1}.items():
     rule(getattr(np, _name))(partial(_filled, _value))
     rule(getattr(np, _name + "_like"))(partial(_filled_like, _value))
-
-
-@rule(np.concatenate)
-def concatenate(arrays: Any, axis: Any = 0) -> Any:
-    parts = [operand(part) for part in arrays]
-    if axis is None:
-        parts, axis = [np.ravel(part) for part in parts], 0
-    axis = normalize_axis_index(axis, parts[0].ndim)
-    if selections := [part for part in parts if isinstance(part, Selection)]:
-        return _concatenate_selections(parts, selections, axis)
-    if (
-        len({part.shape[:axis] + part.shape[axis + 1 :] for part in parts}) > 1
-        or parts[0].ndim > RANK
-    ):
-        refuse("the arrays to be joined do not have matching shapes of up to four axes")
-    dtype = supported(np.result_type(*(part.dtype for part in parts)))
-    shape = list(parts[0].shape)
-    shape[axis] = sum(part.shape[axis] for part in parts)
-    pieces, start, step = [], 0, row_major(tuple(shape))[axis]
-    for part in filter(lambda part: part.size, parts):
-        pieces.append((start, part.ref))
-        start += part.shape[axis] * step
-    return Array.of(current().graph.assemble(tuple(shape), pieces), dtype)
-
-
-def _concatenate_selections(parts: list[Any], selections: list[Selection], axis: int) -> Any:
-    if len({part.axis for part in selections}) > 1:
-        refuse("an array would have two axes whose lengths depend on the data")
-    if selections[0].axis == axis:
-        contents = [getattr(part, "content", part) for part in parts]
-        masks = [
-            part.mask if isinstance(part, Selection) else np.ones(part.shape[axis], bool)
-            for part in parts
-        ]
-        return Selection(concatenate(contents, axis), concatenate(masks), axis)
-    if len(selections) < len(parts):
-        refuse("an array of fixed length is stacked beside a selection")
-    selections = paired(*selections)
-    return selections[0].holding(concatenate([part.content for part in selections], axis))
-
-
-def _each(parts: Any) -> list[Any]:
-    return [operand(part) for part in parts]
-
-
-@rule(np.stack)
-def stack(arrays: Any, axis: int = 0) -> Any:
-    parts = _each(arrays)
-    if all(type(part) is Array and not part.shape for part in parts):
-        dtype = supported(np.result_type(*{part.dtype for part in parts}))
-        return Array.of(
-            current().graph.assemble(
-                (len(parts),), [(index, part.ref) for index, part in enumerate(parts)]
-            ),
-            dtype,
-        )
-    axis = normalize_axis_index(axis, parts[0].ndim + 1)
-    return concatenate([part[(slice(None),) * axis + (None,)] for part in parts], axis)
-
-
-@rule(np.hstack)
-def hstack(arrays: Any) -> Any:
-    parts = [np.atleast_1d(part) for part in _each(arrays)]
-    return concatenate(parts, 0 if parts[0].ndim == 1 else 1)
-
-
-@rule(np.vstack)
-def vstack(arrays: Any) -> Any:
-    return concatenate([part[(None,) * max(2 - part.ndim, 0)] for part in _each(arrays)])
-
-
-@rule(np.column_stack)
-def column_stack(arrays: Any) -> Any:
-    parts = [np.atleast_1d(part) for part in _each(arrays)]
-    return concatenate([part[:, None] if part.ndim == 1 else part for part in parts], 1)
-
-
-def _bracketed(join: Callable[..., Any], _: Any, items: Any) -> Any:
-    items = items if isinstance(items, tuple) else (items,)
-    return join([np.r_[item] if isinstance(item, slice) else item for item in items])
-
-
-BOUND[type(np.c_), "__getitem__"] = partial(_bracketed, column_stack)
-BOUND[type(np.r_), "__getitem__"] = partial(
-    _bracketed, lambda items: concatenate([np.atleast_1d(item) for item in _each(items)])
-)
-rule(np.append)(lambda arr, values, axis=None: concatenate([arr, values], axis))
-
-
-@rule(np.insert)
-def insert(arr: Any, obj: int, values: Any, axis: int | None = None) -> Any:
-    arr = np.ravel(array(arr)) if axis is None else array(arr)
-    if np.ndim(values) or is_symbolic(obj):
-        refuse("insert is native only for one value at a fixed position")
-    source = np.append(arr, astype(values, arr.dtype))
-    return source[np.insert(np.arange(arr.size).reshape(arr.shape), plain(obj), arr.size, axis)]
-
-
-@rule(np.delete)
-def delete(arr: Any, obj: Any, axis: int | None = None) -> Any:
-    if not is_symbolic(obj):
-        return as_copy(np.delete, arr, obj, axis)
-    arr = np.ravel(arr) if axis is None else arr
-    axis = (axis or 0) % arr.ndim
-    keep = Traced.call(np.ones, (arr.shape[axis], bool), {})
-    keep[obj] = False
-    return select(operand(arr), keep, axis)
-
-
-@rule(np.repeat, method=True)
-def repeat(a: Any, repeats: Any, axis: int | None = None) -> Any:
-    a = array(a)
-    if is_symbolic(repeats) or np.ndim(repeats) or axis is not None:
-        return as_copy(np.repeat, a, repeats, axis)
-    return copy(np.broadcast_to(np.ravel(a)[:, None], (a.size, repeats))).reshape(-1)
+# Whatever the memory happened to hold must not shape the graph.
+rule(np.empty, always=True)(lambda shape, dtype=float: call(np.zeros, (shape, dtype), {}))
+rule(np.empty_like, always=True)(lambda *args, **options: call(np.zeros_like, args, options))
 
 
 @rule(np.diag)
@@ -345,12 +278,12 @@ rule(np.shape)(lambda a: asarray(a).shape)
 rule(np.ndim)(lambda a: a.ndim if isinstance(a, Traced) else asarray(a).ndim)
 rule(np.size)(lambda a, axis=None: asarray(a).size if axis is None else asarray(a).shape[axis])
 rule(np.isscalar)(lambda element: isinstance(element, Array) and element.kind is not ARRAY)
-rule(np.broadcast_arrays)(
-    lambda *arrays: tuple(
-        np.broadcast_to(x, np.broadcast_shapes(*(array(x).shape for x in arrays)))
-        for x in _each(arrays)
-    )
-)
 METHODS["fill"] = lambda a, value: operator.setitem(a, ..., value)
 METHODS["item"] = lambda a: python_scalar(np.reshape(a, ()))
 METHODS["tolist"] = lambda a: [row.tolist() for row in a] if a.ndim else python_scalar(a)
+
+
+@rule(np.broadcast_arrays)
+def broadcast_arrays(*arrays: Any) -> Any:
+    shape = np.broadcast_shapes(*(array(x).shape for x in arrays))
+    return tuple(np.broadcast_to(array(x), shape) for x in arrays)

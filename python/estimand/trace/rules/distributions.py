@@ -27,6 +27,8 @@ _HOOKS: dict[tuple[str, str], Any] = {
         -(np.log(x) ** 2) / (2 * s**2) - np.log(s * x * np.sqrt(2 * np.pi))
     ),
     ("cauchy", "logpdf"): lambda x: -np.log(np.pi) - np.log1p(x * x),
+    ("t", "logcdf"): lambda x, df: np.log(special.stdtr(df, x)),
+    ("t", "logsf"): lambda x, df: np.log(special.stdtr(df, -x)),
     ("norm", "logcdf"): special.log_ndtr,
 }
 _HOOKS |= {
@@ -35,12 +37,26 @@ _HOOKS |= {
     if hook == "logpdf"
 }
 
+# The mean and the variance, by the shapes.
+_MOMENTS: dict[str, Any] = {
+    "norm": lambda: (0.0, 1.0),
+    "expon": lambda: (1.0, 1.0),
+    "uniform": lambda: (0.5, 1 / 12),
+    "gamma": lambda a: (a * 1.0, a * 1.0),
+    "poisson": lambda mu: (mu * 1.0, mu * 1.0),
+    "beta": lambda a, b: (a / (a + b), a * b / ((a + b) ** 2 * (a + b + 1.0))),
+    "binom": lambda n, p: (n * 1.0 * p, n * p * (1.0 - p)),
+}
+
 # Each function's value below the support and above it.
 _OUTSIDE = {
     "cdf": (0.0, 1.0), "sf": (1.0, 0.0), "logcdf": (-np.inf, 0.0), "logsf": (0.0, -np.inf),
     "pdf": (0.0, 0.0), "pmf": (0.0, 0.0),
     "logpdf": (-np.inf, -np.inf), "logpmf": (-np.inf, -np.inf),
 }  # fmt: skip
+
+
+_OPEN_SUPPORT = stats.rv_continuous._open_support_mask
 
 
 def _value(x: Any) -> Any:
@@ -68,9 +84,8 @@ class Law:
         return lambda *args, **options: call(METHODS[name], (self, *args), options)
 
     def hook(self, name: str, x: Any) -> Any:
-        return _HOOKS.get((self.family.name, name), getattr(self.family, f"_{name}"))(
-            x, *self.shapes
-        )
+        function = _HOOKS.get((self.family.name, name)) or getattr(self.family, f"_{name}")
+        return function(x, *self.shapes)
 
     def valid(self) -> Any:
         own = type(self.family)._argcheck
@@ -85,9 +100,7 @@ class Law:
 
     def unless_invalid(self, values: Any) -> Any:
         valid = self.valid()
-        result = (
-            values if not is_symbolic(valid) and np.all(valid) else np.where(valid, values, np.nan)
-        )
+        result = _replace(values, np.logical_not(valid), np.nan)
         return result if np.ndim(result) else result[()]
 
 
@@ -108,17 +121,12 @@ def evaluate(name: str, law: Law, x: Any) -> Any:
     below, above = _OUTSIDE[name]
     if is_density and not _is(law.scale, 1):
         values = values - np.log(law.scale) if name.startswith("log") else values / law.scale
-    is_open = (
-        type(law.family)._support_mask is stats.rv_continuous._open_support_mask
-        if is_density and not law.is_discrete
-        else False
-    )
+    is_open = getattr(type(law.family), "_support_mask", None) is _OPEN_SUPPORT
+    has_ends = is_density and not is_open
     # The normal's hooks are right at the infinities too.
     if law.family.name != "norm":
-        values = _replace(
-            values, z < low if (is_density and not is_open) or law.is_discrete else z <= low, below
-        )
-        values = _replace(values, z > high if is_density and not is_open else z >= high, above)
+        values = _replace(values, z < low if has_ends or law.is_discrete else z <= low, below)
+        values = _replace(values, z > high if has_ends else z >= high, above)
         if is_density and law.is_discrete:
             values = _replace(values, np.floor(z) < z, below)
         values = _replace(values, np.isnan(z), np.nan)
@@ -129,15 +137,23 @@ def quantile(name: str, law: Law, q: Any) -> Any:
     q = _value(q)
     low, high = law.family._get_support(*law.shapes)
     ends = (low - 1 if law.is_discrete else low, high)[:: 1 if name == "ppf" else -1]
-    z = _replace(_replace(law.hook(name, q), q == 0, ends[0]), q == 1, ends[1])
+    # Some hooks raise at the ends, where SciPy never calls them.
+    z = law.hook(name, _replace(q, ~((q > 0) & (q < 1)), 0.5))
+    z = _replace(_replace(z, q == 0, ends[0]), q == 1, ends[1])
     return law.unless_invalid(_replace(z, ~((q >= 0) & (q <= 1)), np.nan) * law.scale + law.loc)
 
 
 def interval(law: Law, confidence: Any) -> Any:
     flag((_value(confidence) > 1) | (_value(confidence) < 0), "a confidence is outside [0, 1]")
-    return quantile("ppf", law, (1.0 - confidence) / 2), quantile(
-        "ppf", law, (1.0 + confidence) / 2
-    )
+    return tuple(quantile("ppf", law, (1.0 + side) / 2) for side in (-confidence, confidence))
+
+
+def moment(order: int, law: Law) -> Any:
+    """The mean or the variance."""
+    if law.family.name not in _MOMENTS:
+        refuse(f"the moments of {law.family.name} are not native")
+    value = _MOMENTS[law.family.name](*law.shapes)[order - 1]
+    return law.unless_invalid(value * law.scale + law.loc if order == 1 else value * law.scale**2)
 
 
 def generator_for(random_state: Any) -> Any:
@@ -153,7 +169,10 @@ def rvs(law: Law, size: Any = None, random_state: Any = None) -> Any:
     if size is None:
         ragged = [x.shape for x in parameters if isinstance(x, Selection)]
         size = ragged[0] if ragged else np.broadcast_shapes(*map(np.shape, parameters))
-    values = law.family._rvs(*law.shapes, size=size, random_state=rng)
+    if law.family.name == "geom":
+        values = rng.geometric(*law.shapes, size)
+    else:
+        values = law.family._rvs(*law.shapes, size=size, random_state=rng)
     values = values if _is(law.scale, 1) and law.is_discrete else values * law.scale
     values = values if _is(law.loc, 0) else values + law.loc
     if law.is_discrete:
@@ -168,22 +187,32 @@ METHODS: dict[str, Any] = {
     "interval": interval,
     "rvs": rvs,
 }
+# These take only the parameters.
+_SUMMARIES: dict[str, Any] = {
+    "mean": partial(moment, 1),
+    "var": partial(moment, 2),
+    "std": lambda law: np.sqrt(moment(2, law)),
+    "median": lambda law: quantile("ppf", law, 0.5),
+}
+METHODS |= _SUMMARIES
 
 
 def _of_family(name: str, family: Any, *args: Any, **options: Any) -> Any:
     """The first argument may come by name, and the rest are the parameters."""
+    if name in _SUMMARIES:
+        return METHODS[name](Law(family, *args, **options))
     if args:
         return METHODS[name](Law(family, *args[1:], **options), args[0])
     first = options.pop(next(key for key in ("x", "q", "k", "confidence") if key in options))
     return METHODS[name](Law(family, **options), first)
 
 
-def _has_own_seed(random_state: Any) -> bool:
+def has_own_seed(random_state: Any) -> bool:
     return isinstance(random_state, int | np.integer | StandIn)
 
 
 def _family_rvs(family: Any, *args: Any, random_state: Any = None, **options: Any) -> Any:
-    if _has_own_seed(random_state) and not is_symbolic((args, options)):
+    if has_own_seed(random_state) and not is_symbolic((args, options)):
         return wrap(family.rvs(*plain(args), random_state=plain(random_state), **plain(options)))
     count = family.numargs + (1 if isinstance(family, stats.rv_discrete) else 2)
     size = args[count] if len(args) > count else options.pop("size", None)
@@ -196,16 +225,6 @@ def _frozen_rvs(frozen: Any, size: Any = None, random_state: Any = None) -> Any:
     )
 
 
-def _multivariate_normal(
-    _: Any, mean: Any = None, cov: Any = 1, size: Any = 1, random_state: Any = None
-) -> Any:
-    cov = operand(cov)
-    mean = np.zeros(len(cov)) if mean is None else mean
-    flag(np.linalg.eigvalsh(cov)[0] <= 0, "a covariance matrix is singular")
-    values = np.squeeze(generator_for(random_state).multivariate_normal(mean, cov, size))
-    return values if values.ndim else values[()]
-
-
 _FROZEN = type(stats.norm()).__mro__[1]
 for _name, _method in METHODS.items():
     RULES[_method] = _method
@@ -216,5 +235,12 @@ for _name, _method in METHODS.items():
         BOUND[_family, _name] = _family_rvs if _name == "rvs" else partial(_of_family, _name)
         BOUND[_family, "__call__"] = Law
 BOUND[_FROZEN, "rvs"] = _frozen_rvs
-BOUND[type(stats.multivariate_normal), "rvs"] = _multivariate_normal
-ALWAYS.update([_family_rvs, _frozen_rvs, _multivariate_normal])
+ALWAYS.update([_family_rvs, _frozen_rvs])
+
+
+def _fit_normal(_: Any, data: Any) -> Any:
+    flag(~np.isfinite(operand(data)), "a distribution is fitted to numbers that are not finite")
+    return np.mean(operand(data)), np.std(operand(data))
+
+
+BOUND[type(stats.norm), "fit"] = _fit_normal

@@ -9,13 +9,23 @@ from typing import Any
 import numpy as np
 
 from estimand.trace.buffer import EXACT
-from estimand.trace.dispatch import BOUND, DEFAULT_UFUNC, RULES, Rule, is_symbolic, plain, rule
+from estimand.trace.dispatch import (
+    BOUND,
+    DEFAULT_UFUNC,
+    RULES,
+    SCALAR_OPERATORS,
+    Rule,
+    is_symbolic,
+    plain,
+    rule,
+)
 from estimand.trace.graph import Bounds, Ref
 from estimand.trace.path import current, refuse
 from estimand.trace.rules.selections import over_selections
 from estimand.trace.values import (
     ARRAY,
     BOOL,
+    EITHER,
     FLOAT,
     INT,
     PYTHON,
@@ -26,7 +36,8 @@ from estimand.trace.values import (
     flag,
     operand,
     ref_of,
-)  # fmt: skip
+    supported,
+)
 
 
 def _corners(combine: Callable[[float, float], float]) -> Callable[..., Bounds]:
@@ -38,17 +49,18 @@ def _corners(combine: Callable[[float, float], float]) -> Callable[..., Bounds]:
 
 
 # The range of a result, from the finite ranges of the arguments.
-_RANGES: dict[str, Callable[..., Bounds]] = {
+_RANGES: dict[str, Callable[..., Bounds | None]] = {
     "Add": _corners(operator.add),
     "Subtract": _corners(operator.sub),
     "Multiply": _corners(operator.mul),
+    "Divide": lambda x, y: _corners(operator.truediv)(x, y) if y[0] > 1e-150 else None,
     "Minimum": _corners(min),
     "Maximum": _corners(max),
     "Negative": lambda x: (-x[1], -x[0]),
     "Absolute": lambda x: (max(x[0], -x[1], 0), max(-x[0], x[1])),
     "Floor": lambda x: (math.floor(x[0]), math.floor(x[1])),
     "Ceil": lambda x: (math.ceil(x[0]), math.ceil(x[1])),
-    "Trunc": lambda x: (math.trunc(x[0]), math.trunc(x[1])),
+    "Trunc": lambda x: (int(x[0]), int(x[1])),
 }
 
 
@@ -71,10 +83,12 @@ def emit(function: Any, dtype: Any, *operands: Any) -> Any:
     elif function == "Select":
         graph.inherit_bounds(result.node, [ref.node for ref in refs[1:]])
     elif function in _RANGES:
-        known = [graph.bounds.get(ref.node) for ref in refs]
-        if all(bounds and bounds[0] > -1e150 and bounds[1] < 1e150 for bounds in known):
-            graph.bounds.setdefault(result.node, _RANGES[function](*known))
-    if function == "Multiply":
+        known: Any = [graph.bounds.get(ref.node) for ref in refs]
+        if all(known) and all(low > -1e150 and high < 1e150 for low, high in known):
+            bounds = _RANGES[function](*known)
+            if bounds:
+                graph.bounds.setdefault(result.node, bounds)
+    if function == "Multiply" and result.shape:
         graph.factors[result.node] = (refs[0], refs[1])
     return Array.of(result.transposed((1, 0)) if transposed else result, dtype)
 
@@ -119,12 +133,13 @@ def _divide_whole(function: str) -> Callable[..., Any]:
     def apply(x: Any, y: Any) -> Any:
         (low, high), (least, most) = bounds_of(x), bounds_of(y)
         if least <= 0 <= most:
-            flag(np.equal(y, 0), "an integer is divided by zero")
+            # NumPy gives 0 there, as it does for 0 divided by 1.
+            x, y = emit("Select", INT, y, x, 0), emit("Select", INT, y, y, 1)
+            low, high, least, most = min(low, 0), max(high, 0), least or 1, max(most, 1)
         result, size = _whole(function)(x, y), max(-low, high)
         if function == "FloorDivide":
-            ends = (
-                [a // b for a in (low, high) for b in (least, most)] if least > 0 else [-size, size]
-            )
+            corners = [a // b for a in (low, high) for b in (least, most)]
+            ends = corners if least > 0 else [-size, size]
             return bounded(result, min(ends), max(ends))
         positive = least > 0 and (function == "Remainder" or low >= 0)
         return bounded(result, 0 if positive else 1 - max(-least, most), max(-least, most) - 1)
@@ -238,7 +253,7 @@ UFUNCS: dict[Any, dict[Any, Callable[..., Any]]] = {
     np.power: {FLOAT: _power, INT: partial(_power, dtype=INT)},
     np.float_power: {FLOAT: _power},
     np.square: {FLOAT: lambda x: _power(x, 2), INT: lambda x: _power(x, 2, INT)},
-    np.reciprocal: {FLOAT: lambda x: 1.0 / x},
+    np.reciprocal: {FLOAT: lambda x: np.divide(1.0, x)},
     np.negative: {FLOAT: _floats("Negative"), INT: lambda x: emit("Subtract", INT, 0, x)},
     np.positive: {FLOAT: _same(FLOAT), INT: _same(INT)},
     np.conjugate: {FLOAT: _same(FLOAT), INT: _same(INT)},
@@ -272,10 +287,10 @@ UFUNCS: dict[Any, dict[Any, Callable[..., Any]]] = {
     np.isfinite: _every(lambda x: emit("Less", BOOL, np.abs(x), math.inf)),
     np.exp2: {FLOAT: lambda x: _power(2.0, x)},
     np.logaddexp: {FLOAT: _log_add_exp},
-    np.deg2rad: {FLOAT: lambda x: x * (math.pi / 180)},
-    np.radians: {FLOAT: lambda x: x * (math.pi / 180)},
-    np.rad2deg: {FLOAT: lambda x: x * (180 / math.pi)},
-    np.degrees: {FLOAT: lambda x: x * (180 / math.pi)},
+    np.deg2rad: {FLOAT: partial(np.multiply, math.pi / 180)},
+    np.radians: {FLOAT: partial(np.multiply, math.pi / 180)},
+    np.rad2deg: {FLOAT: partial(np.multiply, 180 / math.pi)},
+    np.degrees: {FLOAT: partial(np.multiply, 180 / math.pi)},
 }
 UFUNCS |= {
     getattr(np, name): {FLOAT: _floats(name.capitalize())}
@@ -296,7 +311,7 @@ def _on_bits(logic: Callable[..., Any], x: Any, y: Any) -> Any:
 def type_of(value: Any) -> Any:
     """A dtype, or `int` or `float` for Python's own numbers, which adapt to the other operand."""
     if type(value) is Array:
-        weak = value.kind is PYTHON and value.dtype is not BOOL
+        weak = value.kind in (PYTHON, EITHER) and value.dtype is not BOOL
         return (float if value.dtype.kind == "f" else int) if weak else value.dtype
     if type(value) in (int, float):
         return type(value)
@@ -304,23 +319,8 @@ def type_of(value: Any) -> Any:
 
 
 def common_type(*values: Any) -> Any:
-    weak = {int: 0, float: 0.0}
-    return supported(
-        np.result_type(
-            *(
-                weak.get(kind, kind) if isinstance(kind, type) else kind
-                for kind in map(type_of, values)
-            )
-        )
-    )
-
-
-def supported(dtype: Any) -> Any:
-    dtype = np.dtype(dtype)
-    for known in (FLOAT, INT, BOOL):
-        if dtype == known:
-            return known
-    refuse(f"only bool, int64 and float64 are native, and this is {dtype}")
+    kinds = map(type_of, values)
+    return supported(np.result_type(*(kind() if type(kind) is type else kind for kind in kinds)))
 
 
 @cache
@@ -369,6 +369,9 @@ def ufunc_rule(ufunc: Any, table: dict[Any, Callable[..., Any]]) -> Rule:
 
 for _ufunc, _table in UFUNCS.items():
     ufunc_rule(_ufunc, _table)
+_UNCHECKED: list[Any] = [np.add, np.subtract, np.multiply, np.divide, np.negative, np.absolute]
+_UNCHECKED += [np.less, np.less_equal, np.greater, np.greater_equal]
+SCALAR_OPERATORS.update({ufunc: UFUNCS[ufunc][FLOAT] for ufunc in _UNCHECKED})
 
 
 def _compiled_loop(ufunc: Any) -> Rule:
@@ -432,65 +435,3 @@ def astype(x: Any, dtype: Any, *, copy: bool = True, casting: Any = "unsafe") ->
         result = truth(x) if dtype is BOOL else retyped(x, dtype)
     result.kind = ARRAY if x.kind is ARRAY else result.kind
     return result
-
-
-@rule(np.clip, method=True)
-def clip(
-    a: Any,
-    a_min: Any = None,
-    a_max: Any = None,
-    out: Any = None,
-    *,
-    min: Any = None,
-    max: Any = None,
-) -> Any:
-    low, high = a_min if min is None else min, a_max if max is None else max
-    raised = +a if low is None else np.maximum(a, low)
-    return store(raised if high is None else np.minimum(raised, high), out)
-
-
-@rule(np.round, np.around, method=True)
-def round_(a: Any, decimals: int = 0) -> Any:
-    a = operand(a)
-    if a.dtype is INT and decimals >= 0:
-        return +a
-    scale = 10.0 ** abs(decimals)
-    if decimals < 0:
-        return astype(np.rint(a / scale) * scale, a.dtype)
-    return np.rint(a * scale) / scale if decimals else np.rint(a)
-
-
-@rule(np.nan_to_num)
-def nan_to_num(x: Any, *, nan: Any = 0.0, posinf: Any = None, neginf: Any = None) -> Any:
-    x = operand(x)
-    if x.dtype is not FLOAT:
-        return x.copy()
-    largest = np.finfo(float).max
-    finite = np.where(x == np.inf, largest if posinf is None else posinf, x)
-    finite = np.where(x == -np.inf, -largest if neginf is None else neginf, finite)
-    result = np.where(np.isnan(x), nan, finite)
-    return result if result.ndim else result[()]
-
-
-@rule(np.isclose)
-def isclose(a: Any, b: Any, rtol: float = 1e-5, atol: float = 1e-8) -> Any:
-    near = np.abs(np.subtract(a, b, dtype=float)) <= atol + rtol * np.abs(b)
-    return near & np.isfinite(b) | np.equal(a, b)
-
-
-@rule(np.select)
-def select(condlist: Any, choicelist: Any, default: Any = 0) -> Any:
-    for condition, choice in reversed(list(zip(condlist, choicelist, strict=True))):
-        default = np.where(condition, choice, default)
-    return default
-
-
-@rule(np.isin)
-def isin(element: Any, test_elements: Any) -> Any:
-    return np.any(element[..., None] == np.ravel(array(test_elements)), axis=-1)
-
-
-rule(np.real)(lambda x: x)
-rule(np.fix)(np.trunc)
-rule(np.isposinf)(lambda x: x == np.inf)
-rule(np.isneginf)(lambda x: x == -np.inf)

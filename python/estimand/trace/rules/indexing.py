@@ -154,15 +154,25 @@ def getitem(x: Any, index: Any) -> Any:
         view, index = _merged(view, index, axis, parts)
         result = select(view, index, axis) if index.dtype == BOOL else gather(view, index, axis)
         if result.ndim and all(isinstance(part, slice) or not np.ndim(part) for part in parts):
-            # NumPy gives a view, whose writes would reach `x`.
-            getattr(
-                result, "content", result
-            ).buffer.frozen = "it writes through an index that depends on the data"
+            _link(result, x, tuple(parts))
         return result
     if not all(map(_is_basic, parts)):
         return as_copy(operator.getitem, x, plain(tuple(parts)))
     view = _sliced(x, parts)
     return view if view.ndim or index is ... else view.element(view.offset)
+
+
+def _link(part: Any, whole: Array, index: Any) -> None:
+    """NumPy gives a view where we have copied, so writes to `part` must reach `whole`."""
+    buffer = getattr(part, "content", part).buffer
+
+    def write_back() -> None:
+        setitem(whole, index, part)
+        buffer.stale = False
+        buffer.may_alias(whole.buffer)
+
+    buffer.may_alias(whole.buffer)
+    buffer.write_back = write_back
 
 
 def _sliced(x: Array, parts: list[Any]) -> Array:
@@ -197,7 +207,10 @@ def _from_selection(x: Selection, parts: list[Any]) -> Any:
         return lend(x, Selection(view.content, _slice_mask(part, x.count, len(x.mask)), axis))
     if getattr(part, "dtype", None) == BOOL:
         return select(view, operand(part), axis)
-    return gather(packed(view).content, checked_index(part, x.count), axis)
+    result = gather(packed(view).content, checked_index(part, x.count), axis)
+    if result.ndim and not np.ndim(part):
+        result.buffer.may_alias(x.content.buffer)
+    return result
 
 
 def _cast(value: Any, dtype: Any) -> Any:
@@ -291,16 +304,16 @@ def _into_selection(x: Selection, parts: list[Any], value: Any) -> None:
         if shared and shared[0] is part and not value.ndim:
             target[(ALL,) * x.axis + (part.content & x.mask,)] = value
             return
+    if x.content.buffer.write_back or current().side:
+        refuse("this way of assigning to a selection is not native")
     tight = packed(x)
+    x.content.buffer.changed()
     x.content, x.mask, x.packed = tight.content.copy(), tight.mask, True
     room = len(x.mask)
     if isinstance(part, slice):
         part = _slice_mask(part, x.count, room)
     elif getattr(part, "dtype", None) == BOOL:
-        flag(
-            part.count != x.count if isinstance(part, Selection) else x.count != len(part),
-            "a mask does not have the length of its array",
-        )
+        flag(x.count != part.shape[0], "a mask does not have the length of its array")
         content = packed(part).content if isinstance(part, Selection) else part
         part = np.append(content, np.zeros(room, bool))[:room] & first_few(x.count, room)
     else:
@@ -329,9 +342,10 @@ def take_along_axis(arr: Any, indices: Any, axis: int = -1) -> Any:
 
 
 def _add_at(ufunc: Any, a: Any, indices: Any, b: Any) -> None:
-    if ufunc is not np.add or a.dtype != FLOAT or isinstance(indices, tuple):
-        refuse("ufunc.at is native only to add to floats along the first axis")
-    a[...] = put(a, checked_index(indices, len(a)), b, 0, add=True)
+    b = operand(b)
+    if ufunc is not np.add or not np.can_cast(b.dtype, a.dtype) or isinstance(indices, tuple):
+        refuse("ufunc.at is native only to add along the first axis")
+    a[...] = put(astype(a, FLOAT), checked_index(operand(indices), len(a)), b, 0, add=True)
 
 
 BOUND[np.ufunc, "at"] = _add_at

@@ -1,5 +1,6 @@
-"""Matrix products and factorisations. Python takes over where a matrix is nearly singular."""
+"""Matrix products, solves and determinants. Python takes over where a matrix is nearly singular."""
 
+import math
 from functools import reduce
 from typing import Any, NamedTuple
 
@@ -15,8 +16,6 @@ from estimand.trace.values import BOOL, FLOAT, INT, Array, Selection, array, bou
 
 # A pivot this far below its terms has lost all but five digits; LAPACK might find it zero.
 SINGULAR = 1e-11
-# The normal equations, refined once, are as good as an SVD while their pivots stay above this.
-ILL_CONDITIONED = 1e-8
 
 
 def _weighted(ref: Ref) -> tuple[Ref, Ref] | None:
@@ -121,33 +120,55 @@ rule(np.linalg.multi_dot)(lambda arrays: reduce(dot, arrays))
 @rule(np.einsum)
 def einsum(subscripts: str, *operands: Any, optimize: Any = False) -> Any:
     inputs, arrow, output = subscripts.replace(" ", "").partition("->")
-    terms = list(zip(inputs.split(","), map(array, operands), strict=True))
+    terms = list(zip(inputs.split(","), map(operand, operands), strict=True))
     if not arrow:
         output = "".join(
             sorted(label for label in inputs if label != "," and inputs.count(label) == 1)
         )
-    if "." in subscripts or any(
-        x.dtype.kind != "f" or len(labels) != x.ndim for labels, x in terms
-    ):
-        refuse("einsum is native only for floats, with every axis named")
+    if "." in subscripts or any(len(labels) != x.ndim for labels, x in terms):
+        refuse("einsum is native only with every axis named")
+    dtype = common_type(*(x for _, x in terms))
 
     def spread(labels: str, x: Any, order: str) -> Any:
         for label in {label for label in labels if labels.count(label) > 1}:
             x = np.diagonal(x, 0, labels.index(label), labels.rindex(label))
             labels = labels.replace(label, "") + label
+        if not order:
+            return x
         x = np.transpose(x, [labels.index(label) for label in order if label in labels])
         return x[tuple(slice(None) if label in labels else None for label in order)]
 
     labels, result = "", None
     for done, (own, x) in enumerate(terms, 1):
         order = "".join(dict.fromkeys(labels + own))
-        x = spread(own, x, order)
+        x = spread(own, astype(x, dtype, copy=False), order)
         result = x if result is None else spread(labels, result, order) * x
         needed = output + "".join(later for later, _ in terms[done:])
         if gone := tuple(axis for axis, label in enumerate(order) if label not in needed):
-            result = np.sum(result, gone)
+            result = np.sum(result, gone, dtype)
         labels = "".join(label for label in order if label in needed)
     return spread(labels, result, output)
+
+
+@rule(np.tensordot)
+def tensordot(a: Any, b: Any, axes: Any = 2) -> Any:
+    a, b = array(a), array(b)
+    ours, theirs = (range(-axes, 0), range(axes)) if isinstance(axes, int) else axes
+    count = np.size(ours)
+    a, b = np.moveaxis(a, ours, range(-count, 0)), np.moveaxis(b, theirs, range(count))
+    if a.shape[a.ndim - count :] != b.shape[:count]:
+        refuse("the summed axes differ in length")
+    inner = math.prod(b.shape[:count])
+    product = a.reshape(-1, inner) @ b.reshape(inner, -1)
+    return product.reshape(a.shape[: a.ndim - count] + b.shape[count:])
+
+
+@rule(np.kron)
+def kron(a: Any, b: Any) -> Any:
+    rank = max(np.ndim(a), np.ndim(b))
+    a, b = (array(x)[(None,) * (rank - np.ndim(x))] for x in (a, b))
+    product = a[(slice(None), None) * rank] * b[(None, slice(None)) * rank]
+    return product.reshape(np.multiply(a.shape, b.shape))
 
 
 class Elimination(NamedTuple):
@@ -158,26 +179,26 @@ class Elimination(NamedTuple):
     health: Any
 
 
-def _square(a: Any) -> Array:
+def square(a: Any) -> Array:
     a = array(a)
     if a.ndim < 2 or a.shape[-1] != a.shape[-2]:
         refuse("the matrix is not square")
     return a
 
 
-def _matrices(x: Any, batch: tuple[int, ...]) -> tuple[int, int, tuple[int, ...]]:
+def matrices(x: Any, batch: tuple[int, ...]) -> tuple[int, int, tuple[int, ...]]:
     ref = current().graph.grouped(x.ref.broadcast(batch + x.shape[-2:]), len(batch))
     return ref.view((ref.strides[0], ref.strides[1] * x.shape[-1], ref.strides[1]))
 
 
 def eliminate(a: Any, b: Any) -> Elimination:
     """Solves `a @ x = b` for matrices `b`, with no check."""
-    a, b = _square(a), array(b)
+    a, b = square(a), array(b)
     (n, columns), batch = b.shape[-2:], np.broadcast_shapes(a.shape[:-2], b.shape[:-2])
     if n != a.shape[-1]:
         refuse("the right-hand side does not fit the matrix")
     dims = (int(np.prod(batch)), n, columns)
-    node = current().graph.add("Solve", None, dims, [_matrices(a, batch), _matrices(b, batch)])
+    node = current().graph.add("Solve", None, dims, [matrices(a, batch), matrices(b, batch)])
     rows = Array.of(Ref.whole(node, (*batch, n * columns + n + 1)), FLOAT)
     return Elimination(
         rows[..., : n * columns].reshape(*batch, n, columns).copy(),
@@ -186,7 +207,7 @@ def eliminate(a: Any, b: Any) -> Elimination:
     )
 
 
-def _checked(a: Any, b: Any, least: float = SINGULAR) -> Elimination:
+def checked(a: Any, b: Any, least: float = SINGULAR) -> Elimination:
     found = eliminate(a, b)
     flag(~(found.health > least), "a matrix is singular, or nearly so")
     return found
@@ -197,16 +218,16 @@ def solve(a: Any, b: Any) -> Any:
     b = array(b)
     if not is_symbolic(a) and np.linalg.cond(a).max() < 1e4:
         return np.linalg.inv(a) @ b
-    return _checked(a, b[:, None]).solution[..., 0] if b.ndim == 1 else _checked(a, b).solution
+    return checked(a, b[:, None]).solution[..., 0] if b.ndim == 1 else checked(a, b).solution
 
 
 @rule(np.linalg.inv)
 def inv(a: Any) -> Any:
-    return _checked(a, np.eye(_square(a).shape[-1])).solution
+    return checked(a, np.eye(square(a).shape[-1])).solution
 
 
 def _pivots(a: Any) -> Any:
-    return _checked(a, np.zeros((_square(a).shape[-1], 1))).pivots
+    return checked(a, np.zeros((square(a).shape[-1], 1))).pivots
 
 
 rule(np.linalg.det)(lambda a: np.prod(_pivots(a), axis=-1))
@@ -219,133 +240,8 @@ def slogdet(a: Any) -> Any:
     return result(np.prod(np.sign(pivots), axis=-1), np.sum(np.log(np.abs(pivots)), axis=-1))
 
 
-def _gram(a: Any) -> Any:
-    """AᵀA, where Python takes over unless A clearly has full column rank."""
-    gram = a.T @ a
-    diagonal = np.diagonal(gram)
-    flag(
-        ~(np.min(diagonal) > 1e-16 * np.max(diagonal)), "a design's columns differ hugely in scale"
-    )
-    return gram
-
-
-def least_squares(a: Any, b: Any) -> Any:
-    a, b = astype(operand(a), float, copy=False), astype(operand(b), float, copy=False)
-    if not is_symbolic(a) and np.linalg.matrix_rank(a) == a.shape[1]:
-        return np.linalg.pinv(a) @ b
-    inverse = _checked(_gram(a), np.eye(a.shape[1]), ILL_CONDITIONED).solution
-    first = inverse @ (a.T @ b)
-    return first + inverse @ (a.T @ (b - a @ first))
-
-
-def _singular_values(a: Any) -> Any:
-    return np.sqrt(np.maximum(np.linalg.eigvalsh(a.T @ a), 0))[::-1]
-
-
-@rule(np.linalg.lstsq)
-def lstsq(a: Any, b: Any, rcond: Any = None) -> Any:
-    a, b = operand(astype(a, float)), operand(b)
-    if rcond is not None and rcond > 1e-13:
-        refuse("lstsq is native only with its default rcond")
-    flag(a.shape[0] <= a.shape[1], "a regression has no more rows than columns")
-    solution = least_squares(a, b)
-    squares = np.atleast_1d(np.sum((b - a @ solution) ** 2, axis=0))
-    return solution, squares, np.int32(a.shape[1]), _singular_values(a)
-
-
-@rule(np.linalg.pinv)
-def pinv(a: Any) -> Any:
-    a = astype(operand(a), float)
-    if a.ndim != 2:
-        refuse("pinv is native only for one matrix")
-    if not is_symbolic(a.shape) and a.shape[0] == a.shape[1]:
-        inverse = _checked(a, np.eye(a.shape[0])).solution
-        flag(~(np.max(np.abs(a)) * np.max(np.abs(inverse)) < 1e11), "a matrix is nearly singular")
-        return inverse
-    return _checked(_gram(a), np.eye(a.shape[1]), 1e-5).solution @ a.T
-
-
-@rule(np.linalg.matrix_rank)
-def matrix_rank(a: Any) -> Any:
-    a = astype(operand(a), float)
-    _checked(_gram(a), np.zeros((a.shape[1], 1)), ILL_CONDITIONED)
-    return np.int64(a.shape[1])
-
-
-@rule(np.linalg.cholesky)
-def cholesky(a: Any, *, upper: bool = False) -> Any:
-    a = astype(_square(a), float)
-    rest = np.matrix_transpose(a) if upper else a
-    factor = Array.known(np.zeros(a.shape))
-    for k in range(a.shape[-1]):
-        pivot = rest[..., :1, :1]
-        flag(
-            ~(pivot[..., 0, 0] > SINGULAR * np.abs(a[..., k, k])),
-            "a matrix is not clearly positive definite",
-        )
-        column = rest[..., :1] / np.sqrt(pivot)
-        factor[..., k:, k : k + 1] = column
-        if k + 1 < a.shape[-1]:
-            rest = rest[..., 1:, 1:] - column[..., 1:, :] * np.matrix_transpose(column[..., 1:, :])
-    return np.matrix_transpose(factor) if upper else factor
-
-
-@rule(np.linalg.qr)
-def qr(a: Any, mode: str = "reduced") -> Any:
-    """Householder reflections, with LAPACK's signs."""
-    r = astype(array(a), float)
-    rows, columns = r.shape
-    size, reflections = min(rows, columns), []
-    for k in range(min(size, rows - 1)):
-        head, below = r[k, k], r[k + 1 :, k]
-        flag(~(below @ below > SINGULAR**2 * (r[:, k] @ r[:, k])), "a column needs no reflection")
-        diagonal = -np.copysign(np.sqrt(head**2 + below @ below), head)
-        v = np.concatenate([np.zeros(k), [1.0], below / (head - diagonal)])
-        reflections.append((v, (diagonal - head) / diagonal))
-        r = r - np.outer(v, reflections[-1][1] * (v @ r))
-    kept = {"reduced": size, "r": size, "complete": rows}[mode]
-    r = np.triu(r[:kept])
-    q: Any = np.eye(rows, kept)
-    for v, weight in reversed(reflections):
-        q = q - np.outer(v, weight * (v @ q))
-    return r if mode == "r" else type(np.linalg.qr([[1.0]]))(q, r)
-
-
-@rule(np.linalg.eigvalsh)
-def eigvalsh(a: Any, UPLO: str = "L") -> Any:
-    a = _square(a)
-    n, batch = a.shape[-1], a.shape[:-2]
-    read = np.tri(n, dtype=bool) if UPLO == "L" else np.tri(n, dtype=bool).T
-    symmetric = np.where(read, a, np.matrix_transpose(a))
-    flag(~np.isfinite(symmetric), "a matrix is not finite")
-    dims = (int(np.prod(batch)), n, n)
-    node = current().graph.add("Eigenvalues", None, dims, [_matrices(symmetric, batch)])
-    return np.sort(Array.of(Ref.whole(node, (*batch, n)), FLOAT))
-
-
-@rule(np.linalg.norm)
-def norm(x: Any, ord: Any = None, axis: Any = None, keepdims: bool = False) -> Any:
-    x = astype(operand(x), float, copy=False)
-    is_vector = isinstance(axis, int) or x.ndim == 1
-    if ord is None or ord == (2 if is_vector else "fro"):
-        return np.sqrt(np.sum(x * x, axis, keepdims=keepdims))
-    if not is_vector:
-        return (
-            _singular_values(x)[0]
-            if (ord, axis, keepdims) == (2, None, False)
-            else refuse("this matrix norm is not native")
-        )
-    if np.isinf(ord):
-        return (np.max if ord > 0 else np.min)(np.abs(x), axis, keepdims=keepdims)
-    if ord == 0:
-        return np.sum(x != 0, axis, float, keepdims=keepdims)
-    return np.sum(np.abs(x) ** ord, axis, keepdims=keepdims) ** (1 / ord)
-
-
 @rule(np.linalg.matrix_power)
 def matrix_power(a: Any, n: int) -> Any:
-    return (
-        reduce(matmul, [a if n > 0 else inv(a)] * abs(n)).copy()
-        if n
-        else np.eye(len(a), dtype=a.dtype)
-    )
+    if n == 0:
+        return np.eye(len(a), dtype=a.dtype)
+    return reduce(matmul, [a if n > 0 else inv(a)] * abs(n))

@@ -5,12 +5,12 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
-from estimand.trace.dispatch import is_symbolic, rule
+from estimand.trace.dispatch import BOUND, is_symbolic, rule
 from estimand.trace.path import refuse
-from estimand.trace.rules.arrays import column_stack, concatenate, stack
-from estimand.trace.rules.elementwise import astype, isclose
-from estimand.trace.rules.linalg import least_squares
-from estimand.trace.values import array, flag, operand, python_scalar
+from estimand.trace.rules.elementwise import astype
+from estimand.trace.rules.factorisations import least_squares
+from estimand.trace.rules.stacking import column_stack, concatenate, stack
+from estimand.trace.values import Traced, array, flag, operand, python_scalar
 
 
 def _neighbours(a: Any, axis: int) -> tuple[Any, Any]:
@@ -125,8 +125,28 @@ def apply_along_axis(function: Any, axis: int, arr: Any, *args: Any, **options: 
 
 
 rule(np.allclose)(
-    lambda a, b, *args, **options: python_scalar(np.all(isclose(a, b, *args, **options)))
+    lambda a, b, *args, **options: python_scalar(np.all(np.isclose(a, b, *args, **options)))
 )
 rule(np.array_equal)(
     lambda a, b: array(a).shape == array(b).shape and python_scalar(np.all(np.equal(a, b)))
 )
+
+
+class _Polynomial(Traced):
+    """`np.poly1d`, only to be called."""
+
+    def __init__(self, coefficients: Any) -> None:
+        self.coefficients = coefficients
+
+    def example(self) -> Any:
+        return np.poly1d([1])
+
+    def __call__(self, x: Any) -> Any:
+        return Traced.call(np.polyval, (self.coefficients, x), {})
+
+    def __getattr__(self, name: str) -> Any:
+        refuse(f"a polynomial's {name!r} is not native")
+
+
+rule(np.poly1d)(lambda c_or_r: _Polynomial(array(c_or_r).copy()))
+BOUND[np.poly1d, "__call__"] = lambda polynomial, x: polyval(polynomial.coeffs, x)

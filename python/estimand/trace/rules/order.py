@@ -1,9 +1,9 @@
-"""Sorting, quantiles, searching and counting."""
+"""Sorting and quantiles."""
 
 import math
 import operator
 from functools import partial
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
@@ -11,14 +11,11 @@ from numpy.lib.array_utils import normalize_axis_index
 from estimand.trace.dispatch import METHODS, is_symbolic, plain, rule
 from estimand.trace.graph import Ref
 from estimand.trace.path import current, refuse
-from estimand.trace.rules.elementwise import astype, emit, retyped, supported
-from estimand.trace.rules.indexing import gather, put
+from estimand.trace.rules.elementwise import astype, emit, supported
+from estimand.trace.rules.indexing import gather
 from estimand.trace.rules.reductions import Sample
-from estimand.trace.rules.selections import LONGEST, first_few, packed, select
-from estimand.trace.values import INT, Array, Selection, array, bounded, flag, operand
-
-# Up to this many edges, comparing with each is quicker than a binary search.
-FEW_EDGES = 12
+from estimand.trace.rules.selections import first_few, packed
+from estimand.trace.values import INT, Array, Selection, Traced, array, bounded, flag, operand
 
 
 def _ordered(op: str, values: Any, axis: int) -> Any:
@@ -31,7 +28,7 @@ def _ordered(op: str, values: Any, axis: int) -> Any:
     return Array.of(Ref.whole(node, ref.shape), supported(values.dtype) if op == "Sort" else INT)
 
 
-def _unselected_last(values: Any, mask: Any) -> Any:
+def unselected_last(values: Any, mask: Any) -> Any:
     last = math.nan if values.dtype.kind == "f" else values.bounds[1]
     return emit("Select", supported(values.dtype), mask, values, last)
 
@@ -44,13 +41,49 @@ def ordering(op: str, a: Any, axis: Any = -1, kind: Any = None, *, stable: Any =
     if axis != a.axis:
         return a.holding(_ordered(op, a.content, axis))
     a = packed(a) if op == "ArgSort" else a
-    content = _ordered(op, _unselected_last(a.content, a.wide_mask), axis)
+    content = _ordered(op, unselected_last(a.content, a.wide_mask), axis)
     return Selection(content, first_few(a.count, len(a.mask)), axis, packed=True)
 
 
 rule(np.sort)(partial(ordering, "Sort"))
 rule(np.argsort, method=True)(partial(ordering, "ArgSort"))
 METHODS["sort"] = lambda a, axis=-1, kind=None: operator.setitem(a, ..., np.sort(a, axis))
+
+
+class _Partitioned(Traced):
+    """Only the elements at `kth` have a definite place, so only they can be read."""
+
+    def __init__(self, a: Any, kth: Any) -> None:
+        self._sorted, self._kth = np.sort(array(a)), plain(array(kth))
+        if self._sorted.ndim != 1 or np.any(np.abs(self._kth + 0.5) > len(self._sorted)):
+            refuse("partition is native only within one dimension")
+
+    def __getitem__(self, index: Any) -> Any:
+        length = len(self._sorted)
+        if not isinstance(index, int | np.integer) or index % length not in np.ravel(
+            self._kth % length
+        ):
+            self._refuse()
+        return self._sorted[index]
+
+    def _refuse(self, *_: Any) -> NoReturn:
+        refuse("partition is native only to read the elements at kth; sort gives the others")
+
+    __getattr__ = _refuse
+
+
+rule(np.partition)(_Partitioned)
+
+
+@rule(np.lexsort)
+def lexsort(keys: Any) -> Any:
+    first, *others = map(operand, keys)
+    if first.ndim != 1:
+        refuse("lexsort is native only for one-dimensional keys")
+    order = np.argsort(first, kind="stable")
+    for key in others:
+        order = order[np.argsort(key[order], kind="stable")]
+    return order
 
 
 def _interpolate(low: Any, high: Any, share: Any) -> Any:
@@ -87,13 +120,15 @@ def quantile(
     sample = Sample.of(a, axis, skip_nan=skip_nan)
     if sample.values.dtype.kind == "b" and not middle:
         refuse("quantiles of booleans are not native")
-    q = q if is_symbolic(q) else np.asarray(plain(q))
+    if method not in ("linear", "midpoint", *_NEAREST_RANK, *_PLOTTING_POSITIONS):
+        refuse(f"method={method!r} is not native")
+    q = astype(array(q), float) if is_symbolic(q) else np.asarray(plain(q))
     flag(~((q >= 0) & (q <= 1)), "a quantile is outside [0, 1]")
     values, n = sample.values, sample.count()
     if sample.mask is not None:
         if not middle:
             Sample.of(a, axis).require_some(None)
-        values = _unselected_last(values, sample.mask)
+        values = unselected_last(values, sample.mask)
     if len(sample.axes) > 1:
         values = np.moveaxis(values, sample.axes, range(-len(sample.axes), 0))
         values = values.reshape(*values.shape[: -len(sample.axes)], -1)
@@ -120,11 +155,7 @@ def quantile(
             alpha, beta = _PLOTTING_POSITIONS[method]
             rank = n * q + (alpha + q * (1 - alpha - beta)) - 1
         else:
-            rank = (
-                (n - 1) * q
-                if method in ("linear", "midpoint")
-                else refuse(f"method={method!r} is not native")
-            )
+            rank = (n - 1) * q
         below = np.floor(rank)
         share = 0.5 * (rank != below) if method == "midpoint" else rank - below
         return _interpolate(at(below), at(below + 1), share)
@@ -151,111 +182,3 @@ for _nan, _skip in [("", False), ("nan", True)]:
             _skip, a, 0.5, axis, keepdims=keepdims, middle=True
         )
     )
-
-
-@rule(np.searchsorted, method=True)
-def searchsorted(a: Any, v: Any, side: str = "left") -> Any:
-    if isinstance(v, Selection):
-        return v.holding(searchsorted(a, v.content, side))
-    if isinstance(a, Selection):
-        tight = packed(a)
-        return np.minimum(
-            searchsorted(_unselected_last(tight.content, tight.mask), v, side), a.count
-        )
-    a, v = array(a), array(v)
-    length = len(a)
-    if a.ndim != 1 or side not in ("left", "right"):
-        refuse("searchsorted needs a one-dimensional array and a side")
-
-    def precedes(x: Any, y: Any) -> Any:
-        return (x < y) | ((y != y) & (x == x))
-
-    def goes_after(edge: Any) -> Any:
-        return precedes(edge, v) if side == "left" else ~precedes(v, edge)
-
-    is_sorted = (
-        a.symbolic and current().graph.nodes[a.ref.node][0] == "Sort" and a.ref.strides[0] > 0
-    )
-    if length > 1 and not is_sorted:
-        flag(precedes(a[1:], a[:-1]), "searchsorted is given an array that is not sorted")
-    if length <= FEW_EDGES:
-        return sum(astype(goes_after(edge), int) for edge in a)
-    base = np.zeros(v.shape)
-    while length > 1:
-        half = length // 2
-        base = np.where(goes_after(gather(a, base + half, 0)), base + half, base)
-        length -= half
-    return bounded(retyped(base + goes_after(gather(a, base, 0)), INT), 0, len(a))
-
-
-@rule(np.digitize)
-def digitize(x: Any, bins: Any, right: bool = False) -> Any:
-    return searchsorted(bins, x, "left" if right else "right")
-
-
-def _counts(index: Any, weights: Any, room: int) -> Any:
-    counts = put(array(np.zeros(room)), index, 1.0 if weights is None else weights, 0, add=True)
-    if weights is not None:
-        return counts
-    return bounded(retyped(counts, INT), 0, getattr(index, "content", index).size)
-
-
-@rule(np.bincount)
-def bincount(x: Any, weights: Any = None, minlength: int = 0) -> Any:
-    x = operand(x)
-    low, high = getattr(x, "content", x).bounds or (-1, math.inf)
-    if x.dtype.kind == "f" or x.ndim != 1 or high >= LONGEST:
-        refuse("bincount is native only for integers with a small upper bound")
-    if weights is not None and not isinstance(x, Selection) and np.shape(weights) != x.shape:
-        refuse("the weights do not have the shape of the values")
-    if low < 0:
-        flag(x < 0, "bincount is given a negative number")
-    room = max(int(high) + 1, minlength)
-    counts = _counts(x, weights, room)
-    if room == minlength or not x.symbolic:
-        return counts
-    length = np.maximum(np.max(astype(x, int), initial=-1) + 1, minlength)
-    return Selection(counts, first_few(length, room), packed=True)
-
-
-@rule(np.histogram)
-def histogram(a: Any, bins: Any, *, weights: Any = None) -> Any:
-    if not np.ndim(bins):
-        refuse("histogram is native only with its edges given")
-    a, edges = np.ravel(a), array(bins)
-    index = searchsorted(edges, a, "right") - 1 - (a == edges[-1])
-    return _counts(index, None if weights is None else np.ravel(weights), len(edges) - 1), edges
-
-
-@rule(np.unique)
-def unique(ar: Any, *, return_counts: bool = False) -> Any:
-    ordered = np.sort(operand(ar), axis=None)
-    values = getattr(ordered, "content", ordered)
-    differs = (
-        (values[1:] != values[:-1]) & (values[:-1] == values[:-1])
-        if len(values) > 1
-        else np.zeros(0, bool)
-    )
-    first = np.concatenate([[True], differs])
-    if isinstance(ordered, Selection):
-        first &= ordered.mask
-    distinct = select(values, array(first))
-    if not return_counts:
-        return distinct
-    group = np.cumsum(first) - 1
-    counts = _counts(
-        ordered.holding(group) if isinstance(ordered, Selection) else group, None, len(values)
-    )
-    return distinct, Selection(counts, first_few(distinct.count, len(values)), packed=True)
-
-
-@rule(np.interp)
-def interp(x: Any, xp: Any, fp: Any, left: Any = None, right: Any = None) -> Any:
-    xp, fp = array(astype(xp, float)), array(astype(fp, float))
-    flag(~np.isfinite(xp) | ~np.isfinite(fp), "interp is given points that are not finite")
-    low = np.clip(searchsorted(xp, x, "right") - 1, 0, len(xp) - 2)
-    slope = (fp[low + 1] - fp[low]) / (xp[low + 1] - xp[low])
-    inside = np.where(x == xp[-1], fp[-1], slope * (x - xp[low]) + fp[low])
-    inside = np.where(x < xp[0], fp[0] if left is None else left, inside)
-    result = np.where(x > xp[-1], fp[-1] if right is None else right, inside)
-    return result if result.ndim else result[()]

@@ -107,11 +107,9 @@ def _total(sample: Sample, name: str, dtype: Any) -> Any:
     if name == "Sum":
         low, high = values.bounds
         bounded(result, min(low, 0) * sample.length, max(high, 0) * sample.length)
-    return (
-        truth(result)
-        if dtype is not None and supported(dtype) is BOOL
-        else exact(retyped(result + 0.0 if name == "Product" else result, INT))
-    )
+    if dtype is not None and supported(dtype) is BOOL:
+        return truth(result)
+    return exact(retyped(result + 0.0 if name == "Product" else result, INT))
 
 
 def total(
@@ -175,16 +173,10 @@ def extreme(
     keepdims: bool = False,
     initial: Any = None,
 ) -> Any:
-    sample, ufunc = (
-        Sample.of(a, axis, skip_nan=skip_nan),
-        np.minimum if name == "Min" else np.maximum,
-    )
+    sample = Sample.of(a, axis, skip_nan=skip_nan)
+    ufunc, skipping = (np.minimum, np.fmin) if name == "Min" else (np.maximum, np.fmax)
     if initial is None:
-        Sample.of(a, axis).require_some(
-            lambda: (
-                (np.fmin if name == "Min" else np.fmax).reduce([]) if skip_nan else ufunc.reduce([])
-            )
-        )
+        Sample.of(a, axis).require_some(lambda: (skipping if skip_nan else ufunc).reduce([]))
     result, dtype = sample.fold(name), supported(sample.values.dtype)
     if initial is not None:
         result = ufunc(result, astype(initial, dtype))
@@ -197,11 +189,9 @@ def extreme(
             ends = [low, high, *(() if initial is None else array(initial).bounds)]
             low, high = min(ends), max(ends)
             result = emit("Minimum", FLOAT, emit("Maximum", FLOAT, result, low), high)
-        result = (
-            bounded(retyped(result, dtype), low, high)
-            if initial is None or sample.mask is not None
-            else retyped(result, dtype)
-        )
+        elif initial is not None:
+            low, high = min(low, *array(initial).bounds), max(high, *array(initial).bounds)
+        result = bounded(retyped(result, dtype), low, high)
     return sample.finish(result, keepdims)
 
 
@@ -209,7 +199,7 @@ def position_of(
     name: str, skip_nan: bool, a: Any, axis: Any = None, *, keepdims: bool = False
 ) -> Any:
     """The first extreme. Unless NaN is skipped, it beats every number."""
-    a = np.ravel(a) if axis is None and not keepdims else a
+    a = np.ravel(operand(a)) if axis is None and not keepdims else a
     sample = Sample.of(a, axis, skip_nan=skip_nan)
     (axis,), values = sample.axes, sample.values
     sample.require_some(None)
@@ -251,7 +241,7 @@ def deviation(skip_nan: bool, *args: Any, **options: Any) -> Any:
 
 
 # Each takes first whether to skip NaN.
-_REDUCTIONS: dict[str, Any] = {
+REDUCTIONS: dict[str, Any] = {
     "sum": partial(total, "Sum"),
     "prod": partial(total, "Product"),
     "mean": mean,
@@ -264,7 +254,7 @@ _REDUCTIONS: dict[str, Any] = {
     "cumsum": partial(running, "Sum"),
     "cumprod": partial(running, "Product"),
 }
-for _name, _rule in _REDUCTIONS.items():
+for _name, _rule in REDUCTIONS.items():
     rule(getattr(np, _name), method=True)(partial(_rule, False))
     rule(getattr(np, "nan" + _name))(partial(_rule, True))
 

@@ -18,10 +18,10 @@ LONGEST = 1 << 17
 def first_few(count: Any, room: int) -> Array:
     """The mask of the first `count` of `room` places."""
     mask = array(np.arange(room) < count)
-    if is_symbolic(count) and count.ref.offset == 0:
+    if is_symbolic(count):
         low, high = count.bounds or (-1, room + 1)
         if low >= 0 and high <= room:
-            current().graph.counted.setdefault(count.ref.node, mask.ref)
+            current().graph.counted.setdefault(count.ref, mask.ref)
     return mask
 
 
@@ -113,7 +113,7 @@ def with_length(shape: Any, make: Callable[[tuple[int, ...]], Any], uniform: boo
     rest = [operator.index(dim) for dim in rest]
     if not is_symbolic(count):
         return make((operator.index(count), *rest))
-    mask = current().graph.counted.get(count.ref.node)
+    mask = current().graph.counted.get(count.ref)
     if uniform and mask is not None:
         return Selection(array(make((*mask.shape, *rest))), Array.of(mask, BOOL))
     room = room_for(count)
@@ -155,6 +155,9 @@ def nonzero(a: Any) -> Any:
     if a.ndim != 1:
         refuse("nonzero is native only in one dimension")
     return (flatnonzero(a),)
+
+
+rule(np.argwhere)(lambda a: nonzero(a)[0][:, None])
 
 
 @rule(np.arange)

@@ -6,6 +6,7 @@ import numpy as np
 from scipy import special
 
 from estimand.trace.dispatch import rule
+from estimand.trace.rules.arrays import asarray
 from estimand.trace.rules.elementwise import emit, ufunc_rule
 from estimand.trace.values import FLOAT, INT, operand
 
@@ -16,6 +17,7 @@ def _times_log(log: Any) -> Any:
 
 def _logit(p: Any) -> Any:
     # Near one half, the ratio is near 1 and its logarithm would lose digits.
+    p = np.add(p, 0.0)
     return np.copysign(np.log1p(np.abs(2.0 * p - 1) / np.minimum(p, 1.0 - p)), p - 0.5)
 
 
@@ -51,10 +53,26 @@ def softmax(x: Any, axis: Any = None) -> Any:
     return weights / np.sum(weights, axis, keepdims=True)
 
 
-rule(special.polygamma)(
-    lambda n, x: (
-        special.digamma(x)
-        if n == 0
-        else (-1.0) ** (n + 1) * special.gamma(n + 1.0) * special._ufuncs._zeta(n + 1.0, x)
-    )
-)
+@rule(special.log_softmax)
+def log_softmax(x: Any, axis: Any = None) -> Any:
+    return operand(x) - logsumexp(x, axis, keepdims=True)
+
+
+@rule(special.polygamma)
+def polygamma(n: int, x: Any) -> Any:
+    if n == 0:
+        return asarray(special.digamma(x))
+    return asarray((-1.0) ** (n + 1) * special.gamma(n + 1.0) * special._ufuncs._zeta(n + 1.0, x))
+
+
+@rule(special.comb)
+def comb(N: Any, k: Any) -> Any:
+    valid = np.less_equal(k, N) & np.greater_equal(k, 0)
+    result = np.where(valid, special.binom(N, k), 0.0)
+    return result if result.ndim else result[()]
+
+
+@rule(special.factorial)
+def factorial(n: Any) -> Any:
+    result = np.where(np.less(n, 0), 0.0, special.gamma(np.add(n, 1.0)))
+    return result if result.ndim else result[()]

@@ -8,7 +8,7 @@ from scipy import special, stats
 from estimand.trace.dispatch import is_symbolic, rule
 from estimand.trace.path import refuse
 from estimand.trace.rules.elementwise import astype
-from estimand.trace.values import Selection, flag, operand
+from estimand.trace.values import array, flag, operand
 
 
 class Outcome(tuple[Any, ...]):
@@ -23,12 +23,16 @@ class Outcome(tuple[Any, ...]):
         refuse(f"a test result's {name!r} is not native")
 
 
+def tested(statistic: Any, pvalue: Any, **others: Any) -> Outcome:
+    return Outcome({"statistic": statistic, "pvalue": pvalue}, **others)
+
+
 class Interval(NamedTuple):
     low: Any
     high: Any
 
 
-def _sample(a: Any, axis: Any = 0, least: int = 2) -> tuple[Any, Any]:
+def sample_of(a: Any, axis: Any = 0, least: int = 2) -> tuple[Any, Any]:
     """The values as floats, and how many there are. SciPy treats tiny samples in its own ways."""
     a = astype(operand(a), float, copy=False)
     n = a.size if axis is None else a.shape[axis]
@@ -36,7 +40,7 @@ def _sample(a: Any, axis: Any = 0, least: int = 2) -> tuple[Any, Any]:
     return a, np.float64(n) if not is_symbolic(n) else astype(n, float)
 
 
-def _p_value(distribution: Any, t: Any, alternative: str) -> Any:
+def p_value(distribution: Any, t: Any, alternative: str) -> Any:
     if alternative == "two-sided":
         return 2 * distribution(-np.abs(t))
     return distribution({"less": t, "greater": -t}[alternative])
@@ -51,15 +55,16 @@ def _t_test(estimate: Any, null: Any, se: Any, df: Any, alternative: str) -> Out
         low = estimate - (np.inf if alternative == "less" else half)
         return Interval(low, estimate + (np.inf if alternative == "greater" else half))
 
-    pvalue = _p_value(lambda x: special.stdtr(df, x), t, alternative)
-    return Outcome(
-        {"statistic": t, "pvalue": pvalue}, df=df, confidence_interval=confidence_interval
-    )
+    pvalue = p_value(lambda x: special.stdtr(df, x), t, alternative)
+    # SciPy makes all of a result NaN for a sample that holds one.
+    others = {"df": np.where(np.isnan(estimate), np.nan, df)[()]}
+    main = {"statistic": t, "pvalue": pvalue}
+    return Outcome(main, **others, confidence_interval=confidence_interval)
 
 
 @rule(stats.ttest_1samp)
 def ttest_1samp(a: Any, popmean: Any, axis: Any = 0, *, alternative: str = "two-sided") -> Any:
-    a, n = _sample(a, axis)
+    a, n = sample_of(a, axis)
     if np.ndim(popmean):
         refuse("ttest_1samp is native only against one number")
     return _t_test(
@@ -94,7 +99,7 @@ def _two_samples(
 def ttest_ind(
     a: Any, b: Any, *, axis: Any = 0, equal_var: bool = True, alternative: str = "two-sided"
 ) -> Any:
-    (a, m), (b, n) = _sample(a, axis), _sample(b, axis)
+    (a, m), (b, n) = sample_of(a, axis), sample_of(b, axis)
     variances = np.var(a, axis, ddof=1), np.var(b, axis, ddof=1)
     return _two_samples(
         np.mean(a, axis) - np.mean(b, axis), variances, (m, n), equal_var, alternative
@@ -124,13 +129,13 @@ def ttest_ind_from_stats(
 
 @rule(stats.sem)
 def sem(a: Any, axis: Any = 0, ddof: int = 1) -> Any:
-    a, n = _sample(a, axis)
+    a, n = sample_of(a, axis)
     return np.std(a, axis, ddof=ddof) / np.sqrt(n)
 
 
 @rule(stats.trim_mean)
 def trim_mean(a: Any, proportiontocut: float, axis: int = 0) -> Any:
-    a, _ = _sample(a, axis, least=1)
+    a, _ = sample_of(a, axis, least=1)
     flag(np.isnan(a), "trim_mean is given a NaN")
     n = a.shape[axis]
     cut = astype(n * proportiontocut, int)
@@ -152,13 +157,13 @@ def _standardised_moment(a: Any, order: int, axis: Any) -> Any:
 
 @rule(stats.skew)
 def skew(a: Any, axis: Any = 0, bias: bool = True) -> Any:
-    a, n = _sample(a, axis, least=3)
+    a, n = sample_of(a, axis, least=3)
     return _standardised_moment(a, 3, axis) * (1.0 if bias else np.sqrt(n * (n - 1)) / (n - 2))
 
 
 @rule(stats.kurtosis)
 def kurtosis(a: Any, axis: Any = 0, fisher: bool = True, bias: bool = True) -> Any:
-    a, n = _sample(a, axis, least=4)
+    a, n = sample_of(a, axis, least=4)
     plain = _standardised_moment(a, 4, axis)
     excess = plain - 3 if bias else ((n * n - 1) * plain - 3 * (n - 1) ** 2) / ((n - 2) * (n - 3))
     return excess if fisher else excess + 3
@@ -166,7 +171,7 @@ def kurtosis(a: Any, axis: Any = 0, fisher: bool = True, bias: bool = True) -> A
 
 @rule(stats.zscore)
 def zscore(a: Any, axis: Any = 0, ddof: int = 0) -> Any:
-    a, _ = _sample(a, axis)
+    a, _ = sample_of(a, axis)
     centre, spread = (
         np.mean(a, axis, keepdims=a.ndim > 1),
         np.std(a, axis, ddof=ddof, keepdims=a.ndim > 1),
@@ -181,59 +186,58 @@ def _scale(scale: Any, normal: float) -> Any:
 
 @rule(stats.iqr)
 def iqr(x: Any, axis: Any = None, *, scale: Any = 1.0) -> Any:
-    low, high = np.percentile(_sample(x, axis)[0], [25, 75], axis)
+    low, high = np.percentile(sample_of(x, axis)[0], [25, 75], axis)
     return (high - low) / _scale(scale, 2 * special.ndtri(0.75))
 
 
 @rule(stats.median_abs_deviation)
 def median_abs_deviation(x: Any, axis: Any = 0, *, scale: Any = 1.0) -> Any:
-    x, _ = _sample(x, axis)
+    x, _ = sample_of(x, axis)
     return np.median(np.abs(x - np.median(x, axis, keepdims=x.ndim > 1)), axis) / _scale(
         scale, special.ndtri(0.75)
     )
 
 
-rule(stats.gmean)(lambda a, axis=0: np.exp(np.mean(np.log(_sample(a, axis)[0]), axis)))
+rule(stats.gmean)(lambda a, axis=0: np.exp(np.mean(np.log(sample_of(a, axis)[0]), axis)))
+
+
+@rule(stats.hmean)
+def hmean(a: Any, axis: Any = 0) -> Any:
+    a, _ = sample_of(a, axis)
+    flag(~(a > 0), "a harmonic mean is taken of a number that is not positive")
+    return 1 / np.mean(1 / a, axis)
+
+
+@rule(stats.moment)
+def moment(a: Any, order: int, axis: Any = 0) -> Any:
+    if order < 2:
+        refuse("moment is native only from the second on")
+    return _central_moment(sample_of(a, axis)[0], order, axis)
+
+
+@rule(stats.jarque_bera)
+def jarque_bera(x: Any) -> Any:
+    x, n = sample_of(np.ravel(operand(x)))
+    statistic = n / 6 * (skew(x) ** 2 + kurtosis(x) ** 2 / 4)
+    return tested(statistic, special.chdtrc(2, statistic))
+
+
 rule(stats.variation)(
     lambda a, axis=0, *, ddof=0: (
-        np.std(_sample(a, axis)[0], axis, ddof=ddof) / np.mean(operand(a), axis)
+        np.std(sample_of(a, axis)[0], axis, ddof=ddof) / np.mean(operand(a), axis)
     )
 )
 
 
-def _tie_bounds(a: Any) -> tuple[Any, Any]:
-    """For each value, how many are below it, and how many are at most it."""
-    flag(np.isnan(a), "ranks are taken of a NaN")
-    if isinstance(a, Selection) or len(a) > 24:
-        ordered = np.sort(a)
-        return np.searchsorted(ordered, a), np.searchsorted(ordered, a, "right")
-    return np.sum(a < a[:, None], axis=1), np.sum(a <= a[:, None], axis=1)
-
-
-@rule(stats.rankdata)
-def rankdata(a: Any, method: str = "average") -> Any:
-    a = np.ravel(operand(a))
-    below, through = _tie_bounds(a)
-    if method == "average":
-        return (below + through + 1) / 2
-    methods: dict[str, Any] = {
-        "min": lambda: below + 1,
-        "max": lambda: through,
-        "dense": lambda: np.searchsorted(np.unique(a), a) + 1,
-        "ordinal": lambda: np.argsort(np.argsort(a)) + 1,
-    }
-    return astype(methods[method](), stats.rankdata([0.0], method).dtype)
-
-
-def _one_dimensional(*samples: Any) -> list[tuple[Any, Any]]:
+def one_dimensional(*samples: Any) -> list[tuple[Any, Any]]:
     if any(np.ndim(sample) != 1 for sample in samples):
         refuse("this test is native only for one-dimensional samples")
-    return [_sample(sample, least=3) for sample in samples]
+    return [sample_of(sample, least=3) for sample in samples]
 
 
 def _products(x: Any, y: Any) -> tuple[Any, Any, Any, Any]:
     """The count, and the sums of squares and products about the means."""
-    (x, n), (y, _) = _one_dimensional(x, y)
+    (x, n), (y, _) = one_dimensional(x, y)
     dx, dy = x - np.mean(x), y - np.mean(y)
     xx, yy = dx @ dx, dy @ dy
     flag(
@@ -244,7 +248,7 @@ def _products(x: Any, y: Any) -> tuple[Any, Any, Any, Any]:
 
 
 def _correlation_test(n: Any, r: Any, alternative: str) -> Any:
-    return _p_value(
+    return p_value(
         lambda x: special.stdtr(n - 2, x), r * np.sqrt((n - 2) / ((1 - r) * (1 + r))), alternative
     )
 
@@ -268,75 +272,55 @@ def linregress(x: Any, y: Any, alternative: str = "two-sided") -> Any:
 def pearsonr(x: Any, y: Any, *, alternative: str = "two-sided") -> Any:
     n, xx, yy, xy = _products(x, y)
     r = np.clip(xy / np.sqrt(xx * yy), -1, 1)
-    return Outcome({"statistic": r, "pvalue": _correlation_test(n, r, alternative)}, correlation=r)
 
+    def confidence_interval(confidence_level: float = 0.95) -> Interval:
+        if alternative != "two-sided":
+            refuse("a correlation's interval is native only with two sides")
+        flag(n <= 3, "a sample is too small")
+        half = special.ndtri((1 + confidence_level) / 2) / np.sqrt(n - 3)
+        return Interval(np.tanh(np.arctanh(r) - half), np.tanh(np.arctanh(r) + half))
 
-@rule(stats.spearmanr)
-def spearmanr(a: Any, b: Any, *, alternative: str = "two-sided") -> Any:
-    _one_dimensional(a, b)
-    return pearsonr(rankdata(a), rankdata(b), alternative=alternative)
+    main = {"statistic": r, "pvalue": _correlation_test(n, r, alternative)}
+    return Outcome(main, correlation=r, confidence_interval=confidence_interval)
 
 
 @rule(stats.f_oneway)
 def f_oneway(*samples: Any) -> Any:
-    groups = _one_dimensional(*samples)
+    groups = one_dimensional(*samples)
     total = sum(n for _, n in groups)
     grand = sum(np.sum(x) for x, _ in groups) / total
     between = sum(n * (np.mean(x) - grand) ** 2 for x, n in groups) / (len(groups) - 1)
     within = sum(n * np.var(x) for x, n in groups) / (total - len(groups))
     flag(~(within > (1e-12 * grand) ** 2), "every group is constant, or one is not finite")
-    return Outcome(
-        {
-            "statistic": between / within,
-            "pvalue": special.fdtrc(len(groups) - 1, total - len(groups), between / within),
-        }
-    )
+    ratio = between / within
+    return tested(ratio, special.fdtrc(len(groups) - 1, total - len(groups), ratio))
 
 
 @rule(stats.levene)
 def levene(*samples: Any, center: str = "median") -> Any:
     middle: Any = {"median": np.median, "mean": np.mean}[center]
-    return f_oneway(*(np.abs(x - middle(x)) for x, _ in _one_dimensional(*samples)))
+    return f_oneway(*(np.abs(x - middle(x)) for x, _ in one_dimensional(*samples)))
 
 
-def _rank_sum(x: Any, y: Any) -> tuple[Any, Any, Any, Any]:
-    """The sizes, Mann and Whitney's U for `x`, and the sum of t³ − t over the ties."""
-    (x, m), (y, n) = _one_dimensional(x, y)
-    below, through = _tie_bounds(np.concatenate([x, y]))
-    ordered = np.sort(y)
-    u = np.sum(np.searchsorted(ordered, x) + np.searchsorted(ordered, x, "right")) / 2
-    return m, n, u, np.sum((through - below) ** 2.0 - 1)
+@rule(stats.bartlett)
+def bartlett(*samples: Any) -> Any:
+    groups, df = one_dimensional(*samples), len(samples) - 1
+    within = [(n - 1, np.var(x, ddof=1)) for x, n in groups]
+    total = sum(n for n, _ in within)
+    pooled = sum(n * variance for n, variance in within) / total
+    excess = total * np.log(pooled) - sum(n * np.log(variance) for n, variance in within)
+    flag(~np.isfinite(excess), "a sample is constant or not finite")
+    statistic = excess / (1 + (sum(1 / n for n, _ in within) - 1 / total) / (3 * df))
+    return tested(np.maximum(statistic, 0.0), special.chdtrc(df, statistic))
 
 
-@rule(stats.ranksums)
-def ranksums(x: Any, y: Any, alternative: str = "two-sided") -> Any:
-    m, n, u, _ = _rank_sum(x, y)
-    flag(np.isnan(np.sum(operand(x)) + np.sum(operand(y))), "ranks are taken of a NaN")
-    z = (u - m * n / 2) / np.sqrt(m * n * (m + n + 1) / 12)
-    return Outcome({"statistic": z, "pvalue": _p_value(special.ndtr, z, alternative)})
-
-
-@rule(stats.mannwhitneyu)
-def mannwhitneyu(
-    x: Any,
-    y: Any,
-    use_continuity: bool = True,
-    alternative: str = "two-sided",
-    *,
-    method: str = "auto",
-) -> Any:
-    m, n, u, ties = _rank_sum(x, y)
-    if method != "asymptotic":
-        flag(
-            (method != "auto") | (np.minimum(m, n) <= 8),
-            "the exact Mann-Whitney test is not native",
-        )
-    spread = np.sqrt(m * n / 12 * (m + n + 1 - ties / ((m + n) * (m + n - 1))))
-    flag(spread == 0, "every value is tied")
-    excess = {"two-sided": np.abs(u - m * n / 2), "greater": u - m * n / 2, "less": m * n / 2 - u}[
-        alternative
-    ]
-    tail = special.ndtr(-(excess - 0.5 * use_continuity) / spread)
-    return Outcome(
-        {"statistic": u, "pvalue": np.minimum(tail * (2 if alternative == "two-sided" else 1), 1.0)}
-    )
+@rule(stats.false_discovery_control)
+def false_discovery_control(ps: Any, *, method: str = "bh") -> Any:
+    ((ps, n),) = one_dimensional(array(ps))
+    flag(~((ps >= 0) & (ps <= 1)), "a p-value is outside [0, 1]")
+    order, ranks = np.argsort(ps), np.arange(1, n + 1)
+    factor = {"bh": 1.0, "by": np.sum(1 / ranks)}[method.lower()]
+    adjusted = np.minimum.accumulate((ps[order] * (n / ranks) * factor)[::-1])[::-1]
+    result = np.zeros_like(ps)
+    result[order] = np.minimum(adjusted, 1.0)
+    return result
