@@ -51,12 +51,11 @@ def _as_value(value: Any, to_array: Callable[[Any], Any]) -> Any:
             return to_array(value)
         except ValueError:
             return value
-    is_series = type(value).__name__ == "Series"
-    return value.to_numpy() if is_series else value
+    return value
 
 
 def take_apart(data: Any, to_array: Callable[[Any], Any] = np.array) -> tuple[Form, list[Any]]:
-    """Lists and pandas columns become arrays."""
+    """Lists and a DataFrame's columns become arrays. A Series stays one: its methods differ."""
     if type(data) is np.ndarray:
         return _SINGLE, [data]
     if isinstance(data, Mapping):

@@ -62,15 +62,16 @@ def scenarios_of(grid: Any) -> dict[str, Parameters]:
     if count == 0:
         raise ValueError("the grid has no scenarios")
     scenarios: dict[str, Parameters] = {}
+    seen: dict[int, Any] = {}
     for row in rows:
         parameters = {name: _native(value) for name, value in row.items()}
-        if scenarios.setdefault(scenario_name(parameters), parameters) is not parameters:
+        if scenarios.setdefault(scenario_name(parameters, seen), parameters) is not parameters:
             raise ValueError(f"the grid repeats the scenario {in_words(parameters)}")
     return scenarios
 
 
-def scenario_name(parameters: Parameters) -> str:
-    return digest(describe(parameters))
+def scenario_name(parameters: Parameters, seen: dict[int, Any] | None = None) -> str:
+    return digest(describe(parameters, seen=seen))
 
 
 def label(value: Any) -> str:

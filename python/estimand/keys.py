@@ -64,11 +64,14 @@ def _attributes(thing: Any) -> dict[str, Any]:
     return {name: item for name, item in table.items() if name[0] != "_"}
 
 
-def describe(value: Any, depth: int = 0) -> str:
-    """Text that is the same for equal values, in any process."""
+def describe(value: Any, depth: int = 0, seen: dict[int, Any] | None = None) -> str:
+    """Text that is the same for equal values, in any process.
+
+    `seen` remembers long arrays from call to call, for as long as they do not change.
+    """
 
     def inner(item: Any) -> str:
-        return describe(item, depth + 1)
+        return describe(item, depth + 1, seen)
 
     if isinstance(value, Enum | str | bytes | complex | None):
         return repr(str(value) if isinstance(value, str) else value)
@@ -87,8 +90,12 @@ def describe(value: Any, depth: int = 0) -> str:
         return "[" + ",".join(map(inner, value)) + "]"
     if hasattr(value, "__array__") and not isinstance(value, type):
         array = np.asarray(value)
-        is_long = array.size > _MOST_LISTED and array.dtype.kind in "biuf"
-        return _many_numbers(array) if is_long else describe(array.tolist(), depth)
+        if array.size <= _MOST_LISTED or array.dtype.kind not in "biuf":
+            return describe(array.tolist(), depth)
+        seen = {} if seen is None else seen
+        if id(value) not in seen:
+            seen[id(value)] = (_many_numbers(array), value)
+        return str(seen[id(value)][0])
     if isinstance(value, partial):
         return f"partial{inner([value.func, value.args, value.keywords])}"
     if isinstance(value, FunctionType) and is_user_function(value):

@@ -56,13 +56,24 @@ def read_results(estimator: str, result: Any, estimands: Collection[str]) -> Res
     return {None: _fields(estimator, result)}
 
 
+def _as_float(item: Any) -> Any:
+    """NaN for a missing number, and a bare object for what is no number at all."""
+    if item is None or type(item).__name__ == "NAType":
+        return np.nan
+    try:
+        return float(item) if hasattr(item, "__float__") else object()
+    except OverflowError:
+        return np.inf if item > 0 else -np.inf
+
+
 def as_numbers(estimator: str, value: Any) -> NDArray[Any]:
     try:
         numbers = np.asarray(value)
     except ValueError:
-        numbers = np.asarray(None)
-    if numbers.dtype.kind == "O" and all(hasattr(item, "__float__") for item in numbers.flat):
-        numbers = numbers.astype(float)
+        numbers = np.asarray(object())
+    if numbers.dtype.kind == "O":
+        items = list(map(_as_float, numbers.flat))
+        numbers = np.array(items).reshape(numbers.shape)
     if numbers.dtype.kind not in "biuf":
         raise ResultError(
             estimator, f"{value!r:.60}, which is not a real number or an array of them"
@@ -220,7 +231,10 @@ def _columns(
     for field, column in enumerate(fields):
         kinds = set(map(type, column))
         if kinds <= NUMBERS and (field or not shape):
-            columns[field] = np.array(column, float).reshape(-1, 1)
+            try:
+                columns[field] = np.array(column, float).reshape(-1, 1)
+            except OverflowError:
+                return None
         elif kinds == {np.ndarray} and all(
             own == shape and dtype.kind in "biuf"
             for own, dtype in set(map(attrgetter("shape", "dtype"), column))

@@ -81,6 +81,17 @@ FORMS = {
         lambda arm: (arm == "a").sum(),
         lambda data: (data["arm"] == "a").sum(),
     ),
+    "series": (lambda rng: pd.Series(sample(rng)), lambda x: x.std(), lambda x: np.std(x, ddof=1)),
+    "dict of series": (
+        lambda rng: dict(frame(rng)),
+        lambda x: x.median() + x.var(),
+        lambda data: np.median(data["x"]) + np.var(data["x"], ddof=1),
+    ),
+    "nested": (
+        lambda rng: {"d": named(rng)},
+        lambda d: difference(d),
+        lambda d: difference(d["d"]),
+    ),
     "positional-only rng": (lambda rng, /, n=4: rng.random(n), np.min, np.min),
 }
 

@@ -133,6 +133,15 @@ def test_anything_else_is_an_error_that_points_to_estimate(result, above, simula
         simulate(normal, {"f": lambda x: result if x > above else x}, "theta", reps=1000)
 
 
+@pytest.mark.parametrize(
+    "missing", [None, pd.NA, np.ma.masked, 10**400], ids=lambda x: type(x).__name__
+)
+def test_other_spellings_of_a_missing_number_are_failures(missing):
+    estimators = {"alone": lambda x: missing, "listed": lambda x: {"value": missing, "se": x * x}}
+    result = es.simulate(normal, estimators, "theta", reps=20, engine="python")
+    assert result.summary().failed.tolist() == [20, 20]
+
+
 def positive_only(x):
     if x < 0:
         raise ValueError("negative")

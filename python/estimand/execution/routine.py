@@ -12,14 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from estimand.data import (
-    NUMBERS,
-    DataSet,
-    column_of,
-    private_copies,
-    private_copy,
-    private_wholes,
-)
+from estimand.data import DataSet, column_of, private_copies, private_copy, private_wholes
 from estimand.execution.log import Log
 from estimand.randomness.generator import StreamGenerator
 from estimand.randomness.hidden import HiddenGenerators
@@ -134,9 +127,9 @@ class Routine:
                     return results
 
     def _run(self, replications: Sequence[int], data: Sequence[Any], log: Log) -> list[Any]:
-        function, streams, hidden = self._direct[0], self.rng.streams, self._hidden
-        start, seeding, array = streams.start, bool(hidden.in_use), np.ndarray
-        results: list[Any] = []
+        streams, hidden = self.rng.streams, self._hidden
+        function, arguments = self._direct[0], self._arguments(data)
+        seed = hidden.seed if hidden.in_use else None
         last_seen: dict[str, int] = {}
         thread, show = threading.get_ident(), warnings.showwarning
 
@@ -144,22 +137,10 @@ class Routine:
             if threading.get_ident() != thread:
                 return show(message, category, *where, **more)
             text = f"{category.__name__}: {message}"
-            if last_seen.get(text) != len(results):
-                last_seen[text] = len(results)
+            if last_seen.get(text) != streams.replication:
+                last_seen[text] = streams.replication
                 log.add(self.name, "warning", text, streams.replication)
 
         with warnings.catch_warnings(action="always"), np.errstate(all="warn", under="ignore"):
             warnings.showwarning = note
-            for replication, arguments in zip(replications, self._arguments(data), strict=False):
-                start(replication)
-                if seeding:
-                    hidden.seed(replication)
-                try:
-                    result = function(*arguments)
-                    # The function may fill the same array again for the next replication.
-                    if type(result) not in NUMBERS:
-                        result = result.copy() if type(result) is array else private_copy(result)
-                except Exception as error:
-                    result = Raised(error)
-                results.append(result)
-        return results
+            return streams.call_each(function, replications, arguments, seed, private_copy, Raised)

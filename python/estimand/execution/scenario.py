@@ -25,7 +25,7 @@ MODEL, LOSS = "model", "loss"
 LOSS_FORM = Form("tuple", (0, 1))
 
 # The data sets that are held at once: few enough to stay in cache.
-BATCH_BYTES, LARGEST_BATCH = 1 << 20, 1024
+BATCH_BYTES, LARGEST_BATCH = 1 << 20, 4096
 # Larger data sets are drawn as quickly by the model itself as by eight lanes at a time.
 LARGEST_TRANSFER = 1 << 16
 

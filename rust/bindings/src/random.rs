@@ -3,10 +3,15 @@
 use crate::gateway::{isa, named, translate};
 use estimand_core::random::{Key, Law, MAX_PARAMETERS, draw_one};
 use estimand_core::simd::Isa;
-use numpy::{IntoPyArray, PyArray1, PyArrayMethods, PyReadonlyArray1, PyReadwriteArrayDyn};
+use numpy::npyffi::NPY_ARRAY_OWNDATA;
+use numpy::{
+    IntoPyArray, PyArray1, PyArrayMethods, PyReadonlyArray1, PyReadwriteArrayDyn, PyUntypedArray,
+    PyUntypedArrayMethods,
+};
 use pyo3::IntoPyObjectExt;
+use pyo3::exceptions::PyException;
 use pyo3::prelude::*;
-use pyo3::types::{PyFloat, PyInt, PyTuple};
+use pyo3::types::{PyDict, PyFloat, PyInt, PyTuple};
 
 /// A longer draw gains nothing from [`Streams::quick`].
 const LONGEST_QUICK: usize = 1 << 16;
@@ -30,6 +35,30 @@ enum Parameter<'py> {
 
 fn is_number(value: &Bound<'_, PyAny>) -> bool {
     value.is_instance_of::<PyInt>() || value.is_instance_of::<PyFloat>()
+}
+
+/// Whether nothing else can change it: a number, or a plain array, tuple or dict of such things
+/// that no other reference reaches. `holders` references are known of.
+fn is_private(value: &Bound<'_, PyAny>, holders: isize) -> bool {
+    // SAFETY: `value` keeps the object alive.
+    if unsafe { pyo3::ffi::Py_REFCNT(value.as_ptr()) } != holders || is_number(value) {
+        return is_number(value);
+    }
+    if let Ok(array) = value.cast_exact::<PyUntypedArray>() {
+        // SAFETY: it is an array, and this is NumPy's public struct for one.
+        return unsafe { (*array.as_array_ptr()).fields.flags } & NPY_ARRAY_OWNDATA != 0;
+    }
+    // An item is held by its container and by the iterator's reference to it.
+    let flat = |item: Bound<'_, PyAny>| {
+        !item.is_instance_of::<PyDict>()
+            && !item.is_instance_of::<PyTuple>()
+            && is_private(&item, 2)
+    };
+    match (value.cast_exact::<PyDict>(), value.cast_exact::<PyTuple>()) {
+        (Ok(dict), _) => dict.iter().map(|(_, item)| item).all(flat),
+        (_, Ok(tuple)) => tuple.iter().all(flat),
+        _ => false,
+    }
 }
 
 /// Calls `work` with each parameter, a number or a flat array, as a slice.
@@ -74,6 +103,38 @@ impl Streams {
 
     fn start(&mut self, replication: u64) {
         (self.replication, self.ordinal) = (replication, 0);
+    }
+
+    /// For each replication and tuple of arguments: starts the streams, calls `prepare` with the
+    /// replication, and calls the function. A loop in Python would cost as much as a small model.
+    ///
+    /// An exception goes through `raised`. A result goes through `copy` unless it is private, since
+    /// the function may fill the same array again.
+    fn call_each<'py>(
+        streams: &Bound<'py, Self>,
+        function: &Bound<'py, PyAny>,
+        replications: &Bound<'py, PyAny>,
+        arguments: &Bound<'py, PyAny>,
+        prepare: Option<&Bound<'py, PyAny>>,
+        copy: &Bound<'py, PyAny>,
+        raised: &Bound<'py, PyAny>,
+    ) -> PyResult<Vec<Bound<'py, PyAny>>> {
+        let py = streams.py();
+        let mut results = Vec::new();
+        for (replication, arguments) in replications.try_iter()?.zip(arguments.try_iter()?) {
+            let replication = replication?.extract()?;
+            streams.try_borrow_mut()?.start(replication);
+            prepare.map(|prepare| prepare.call1((replication,))).transpose()?;
+            results.push(match function.call1(arguments?.cast_into::<PyTuple>()?) {
+                Ok(result) if is_private(&result, 1) => result,
+                Ok(result) => copy.call1((result,))?,
+                Err(error) if error.is_instance_of::<PyException>(py) => {
+                    raised.call1((error.into_value(py),))?
+                }
+                Err(error) => return Err(error),
+            });
+        }
+        Ok(results)
     }
 
     fn number(&mut self, law: &str, parameters: &Bound<'_, PyTuple>) -> PyResult<f64> {

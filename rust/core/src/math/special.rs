@@ -24,7 +24,15 @@ pub fn ndtr<S: Simd>(z: Floats<S>) -> Floats<S> {
     let density = exp_in_range(exponent, Some(fma(z * -0.5, z, -exponent)));
     let tail = polynomial((x - 4.0) / (x + 4.0), &ERFC) / fma(x, 4.0, 2.0) * density;
     let fast = choose(z.simd_lt(0.0), tail, choose(z.simd_eq(0.0), 0.5, -tail + 1.0));
-    patched(fast, x.simd_le(26.0), move |lane| 0.5 * libm::erfc(-z[lane] * FRAC_1_SQRT_2))
+    patched(fast, x.simd_le(26.0), move |lane| far_ndtr(z[lane]))
+}
+
+fn far_ndtr(z: f64) -> f64 {
+    let x = -z * FRAC_1_SQRT_2;
+    let tail = 0.5 * libm::erfc(x);
+    // What rounding `x` did to the exponent −x², which would cost three digits.
+    let excess = (0.5 * z).mul_add(z, -(x * x)) - x.mul_add(x, -(x * x));
+    if z < 0.0 && tail > 0.0 { tail - tail * excess } else { tail }
 }
 
 /// From here on, five terms of Stirling's series are exact to rounding.
