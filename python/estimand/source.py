@@ -61,6 +61,8 @@ class Facts:
     # The line where it first assigns a global, or a variable of an enclosing function.
     assigns_global: int | None
     assigned_cells: dict[str, int]
+    # Whether it deletes an item or an attribute.
+    deletes: bool
     # A construct that the tracer cannot follow, and its line.
     obstacle: tuple[str, int] | None
 
@@ -76,7 +78,8 @@ def nested_code(code: CodeType) -> Iterator[CodeType]:
 def facts(code: CodeType) -> Facts:
     global_names: dict[str, None] = {}
     cells: dict[str, int] = {}
-    has_handler, catches, assigns_global, obstacle = False, False, None, None
+    has_handler = catches = deletes = False
+    assigns_global = obstacle = None
     for part in nested_code(code):
         steps = list(dis.get_instructions(part))
         loops = any(
@@ -90,6 +93,8 @@ def facts(code: CodeType) -> Facts:
                 assigns_global = assigns_global or line
             elif step.opname == "STORE_DEREF" and step.argval in code.co_freevars:
                 cells.setdefault(step.argval, line)
+            elif step.opname in ("DELETE_SUBSCR", "DELETE_ATTR"):
+                deletes = True
             elif step.opname == "PUSH_EXC_INFO":
                 has_handler = True
                 catches |= following.opname != "WITH_EXCEPT_START" or "suppress" in part.co_names
@@ -100,7 +105,9 @@ def facts(code: CodeType) -> Facts:
             elif step.opname in ("MATCH_CLASS", "MATCH_SEQUENCE"):
                 obstacle = obstacle or ("it matches on a type", line)
     names = frozenset(name for part in nested_code(code) for name in part.co_names)
-    return Facts(tuple(global_names), names, has_handler, catches, assigns_global, cells, obstacle)
+    return Facts(
+        tuple(global_names), names, has_handler, catches, assigns_global, cells, deletes, obstacle
+    )
 
 
 def cell_values(function: FunctionType) -> dict[str, Any]:

@@ -1,6 +1,7 @@
 """Runs a function both ways, with no check before the run, and compares every replication."""
 
 import inspect
+import linecache
 import math
 import operator
 import statistics
@@ -11,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 import scipy.linalg
-from scipy import special, stats
+from scipy import optimize, special, stats
 
 from estimand import _core
 from estimand.randomness.generator import StreamGenerator
@@ -26,7 +27,7 @@ from estimand.trace.values import EITHER, Array, Selection, Traced, ref_of
 DATA_KEY, OWN_KEY = (1, 2, 3), (4, 5, 6)
 N = 12
 
-# What an expression can read, with a note of what each stands for.
+# What an expression can read.
 DATA = {
     "x": lambda rng: rng.normal(0.3, 1.5, N),
     "y": lambda rng: rng.normal(1, 1, N),
@@ -49,7 +50,8 @@ DATA = {
 }
 MODULES = {
     "np": np, "pd": pd, "math": math, "stats": stats, "special": special, "linalg": scipy.linalg,
-    "statistics": statistics, "operator": operator, "warnings": warnings,
+    "statistics": statistics, "operator": operator,
+    "optimize": optimize, "warnings": warnings,
 }  # fmt: skip
 
 
@@ -59,8 +61,11 @@ def function_of(source):
     used = compile(source, "<row>", "exec")
     names = [name for name in [*DATA, "rng"] if name in _names(used)]
     lines = "".join(f"    {line}\n" for line in [*statements, f"return {last}"])
-    namespace = dict(MODULES)
-    exec(compile(f"def row({', '.join(names)}):\n{lines}", "<row>", "exec"), namespace)
+    namespace, text = dict(MODULES), f"def row({', '.join(names)}):\n{lines}"
+    # As a notebook does for its cells, so that the source can be found.
+    filename = f"<row {len(linecache.cache)}>"
+    linecache.cache[filename] = (len(text), None, text.splitlines(keepends=True), filename)
+    exec(compile(text, filename, "exec"), namespace)
     return namespace["row"]
 
 
@@ -165,7 +170,7 @@ def run_in_python(function, reps):
     return results
 
 
-def compare(function, reps=40, tolerance=1e-9):
+def compare(function, reps=40, tolerance=1e-9, types=True):
     """Fails on any other answer. Returns the share that ran natively, and why the rest did not."""
     function = function_of(function) if isinstance(function, str) else function
     native = run_natively(function, reps)
@@ -187,7 +192,8 @@ def compare(function, reps=40, tolerance=1e-9):
             if axis is not None:
                 got = np.compress(native.values[index, "mask"][rep], got, axis)
             place = f"rep {rep}, result {index}"
-            assert form in (None, _form(leaf)), f"{place}: {form}, not {_form(leaf)}"
+            same_type = not types or form in (None, _form(leaf))
+            assert same_type, f"{place}: {form}, not {_form(leaf)}"
             assert got.shape == np.shape(leaf), f"{place}: {got.shape}, not {np.shape(leaf)}"
             close = np.allclose(got, np.asarray(leaf, float), tolerance, tolerance, equal_nan=True)
             assert close, f"{place}: {got}, not {leaf}"

@@ -198,6 +198,9 @@ np.diff(k, prepend=0), np.diff(x[b]), np.diff(x[b], append=s)
 np.trapezoid(y), np.trapezoid(y, x), np.trapezoid(X, dx=0.5), np.trapezoid(y[b], x[b])
 np.cov(x), np.cov(x, y), np.cov(X.T), np.cov(X, rowvar=False, ddof=0), np.cov(x[b], k[b], bias=True)
 np.corrcoef(x, y), np.corrcoef(X, rowvar=False), np.corrcoef(X[b].T), np.corrcoef([x, y, u])
+np.mean(x[b][:, None] > y[~b]), np.median(np.subtract.outer(x[b], y[~b]))
+np.outer(x[b], y[b]).sum(0)
+d = np.abs(x[b][:, None] - y[~b][None, :]); d.argmin(axis=1), d.min(0), d.ravel(), d.size
 np.vander(x, 3), np.vander(k, 3, True), np.polyval([1, s, 2], x), np.polyval(A[0], s)
 np.polyfit(x, y, 1), np.polyfit(x, X, 2), np.polyfit(x[b], y[b], 1), np.polyfit(x, y, 1, w=u)
 np.polyfit(np.arange(12), y, 1), np.poly1d(np.polyfit(x, y, 1))(u), np.poly1d([1, 2])(s)
@@ -277,6 +280,9 @@ special.logsumexp(x), special.logsumexp(X, axis=1)
 special.logsumexp(x[b]), special.logsumexp([s, p])
 special.softmax(x), special.softmax(X, axis=1)
 special.log_softmax(X, axis=1), special.polygamma(1, u)
+optimize.brentq(lambda t: np.tanh(x - t).sum(), -9, 9)
+optimize.brentq(lambda t: t * t - 2, 0, 2) + s
+optimize.brentq(lambda t, c: math.sin(t) + t / 9 - c, -30, 40, args=(s,))
 special.comb(g + 2, 2), special.factorial(g), special.digamma(p)
 """)
 
@@ -317,6 +323,7 @@ stats.bootstrap((x,), np.median, n_resamples=40, method="basic").confidence_inte
 stats.bootstrap((x,), np.std, n_resamples=40, method="percentile").standard_error
 stats.wilcoxon(np.round(long[:20], 1)), stats.shapiro(x[:7])
 stats.kendalltau(x, y), stats.kstest(x, y)
+stats.combine_pvalues(u)
 stats.false_discovery_control(u), stats.false_discovery_control(u, method="by")
 """)
 
@@ -384,6 +391,8 @@ d.sample(frac=1, replace=True, random_state=rng).x, d.sample(4, random_state=rng
 d.groupby("g").m.median(), d.groupby("b").g.min(), d.groupby("g").m.sem(), d.x.groupby(d.b).std()
 d[d.b].groupby("g").x.mean(), d[["x", "m"]][d.b], d.x.cumprod()
 pd.notna(d.m), d.x.sort_values(ascending=False)
+d.groupby(["g", "b"]).x.mean(), d.groupby("g").mean().m, d.groupby(["one", "b"]).x.sum()[1, True]
+d.query("g > 0 & x < 1 or m >= -1").x, d.x.autocorr(), pd.DataFrame(X)[1]
 pd.Series(x).mean(), pd.DataFrame(X, columns=list("abc")).b, d[["x", "m"]].to_numpy(), pd.isna(m)
 """)
 ]

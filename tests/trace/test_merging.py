@@ -5,6 +5,7 @@ import math
 import numpy as np
 import pytest
 from engines import assert_native, compare
+from scipy import optimize
 
 from estimand.trace.rewrite import rewritten
 
@@ -127,6 +128,38 @@ def lists_and_dicts(long):
             bins[1] += 1
             state["run"] = 0
     return bins, state
+
+
+@native
+def lists_and_dicts_indexed_by_data(g, k):
+    counts, prices, table = [0] * 4, {0: 1.5, 1: 2, 2: 0.5, 3: -1}, [[1.0, 2.0], [3.0, 4.0]]
+    total = 0
+    for group, value in zip(g, k, strict=True):
+        if value > 0:
+            counts[group] += 1
+        total += prices[group] * table[group % 2][value % 2] + counts[value % 8 - 4]
+    return counts, total
+
+
+@either_engine
+def row_of_a_list_indexed_by_data(g):
+    table = [[0, 0], [0, 0]]
+    for group in g[:6]:
+        row = table[group % 2]
+        row[0] += 1
+        table[group // 2][1] += 1
+    return table
+
+
+@either_engine
+def root_finder_with_side_effects(s):
+    calls = [0]
+
+    def equation(t):
+        calls[0] += 1
+        return t**3 - s
+
+    return optimize.brentq(equation, -9, 9), calls[0] > 5
 
 
 class Queue:

@@ -1,5 +1,7 @@
 """Programs put together at random from the rule tables agree with NumPy, or are refused."""
 
+import re
+
 from engines import compare
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -9,6 +11,8 @@ from estimand.trace.rules.reductions import REDUCTIONS
 
 UNARY = [f"np.{ufunc.__name__}({{0}})" for ufunc in UFUNCS if ufunc.nin == 1]
 BINARY = [f"np.{ufunc.__name__}({{0}}, {{1}})" for ufunc in UFUNCS if ufunc.nin == 2]
+# The sign of a NaN is not defined.
+BINARY.remove("np.copysign({0}, {1})")
 OPERATORS = [
     f"({{0}} {sign} {{1}})"
     for sign in ["+", "-", "*", "/", "//", "%", "**", "<", "<=", "==", "!=", "&", "|"]
@@ -37,9 +41,11 @@ FORMS = {
         (["np.full(12, {0})"], "n"),
     ],
     "s": [
-        (["{0}[b]", "{0}[rare]", "{0}[:i]", "{0}[i:]", "np.flatnonzero({0})", "np.unique({0})"], "v"),
+        (["{0}[b]", "{0}[rare]", "{0}[:i]", "{0}[i:]"], "v"),
+        (["np.flatnonzero({0})", "np.unique({0})"], "v"),
         (UNARY, "s"), (OPERATORS, "sn"), (["np.append({0}, {1})"], "sn"),
-        (["np.sort({0})", "np.cumsum({0})", "np.diff({0})", "{0}[1:]", "{0}[::-1]", "{0}[::2]"], "s"),
+        (["np.sort({0})", "np.cumsum({0})", "np.diff({0})"], "s"),
+        (["{0}[1:]", "{0}[::-1]", "{0}[::2]"], "s"),
         (["{0}[{0} > 0]", "np.argsort({0}, kind='stable')", "({0} * {0}[::-1])"], "s"),
         (["np.concatenate([{0}, {1}])"], "ss"),
     ],
@@ -74,6 +80,12 @@ def program(choose):
     return "; ".join([*lines, expression(choose, choose("nvs"), 3) + ", z"])
 
 
+def native_share(source):
+    # Python's own choices give an integer in some replications and a float in others.
+    one_type = not re.search(r"(?<![.\w])(max|min|sum|or|if)\b", source)
+    return compare(source, reps=24, tolerance=1e-7, types=one_type)[0]
+
+
 def test_random_programs_agree():
     shares = []
 
@@ -81,7 +93,7 @@ def test_random_programs_agree():
     @given(st.data())
     def check(data):
         source = program(lambda options: data.draw(st.sampled_from(options)))
-        shares.append(compare(source, reps=24, tolerance=1e-7)[0])
+        shares.append(native_share(source))
 
     check()
     # Many programs are errors in NumPy too, but the test must not pass by refusing them all.

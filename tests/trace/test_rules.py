@@ -36,6 +36,8 @@ z = x[b]; w = z[1:]; w[:] = 0; z
 z = x[b]; w = z.reshape(-1, 1); z *= 2; w
 z = np.full(3, max(0, s)); z[0] = 0.5; z
 z = np.array([max(0, s), max(0, -p)]); z[0] = 0.5; z
+z = k * max(0, s) + 1; z[0] = 0.5; z
+z = np.where(b, max(0, s), 0); z[0] = 0.5; z
 ~(max(x[0], 0) > 1)
 (max(x[0], 0.0) > 1) + (max(y[0], 0.0) > 1)
 1 / max(x[0], 0)

@@ -91,7 +91,11 @@ class Buffer:
         if self.frozen:
             refuse(self.frozen)
         self.check_fresh()
-        if side := current().side:
+        path = current()
+        path.writes += 1
+        if side := path.side:
+            if side.is_repeated:
+                refuse("a function that is called repeatedly writes to an array")
             value = self._only_where(side.active, (offset, shape, strides), index, value)
         self._store(offset, shape, strides, index, value)
         if self.write_back:

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from estimand.trace import memo
 from estimand.trace.path import current, describe, refuse
 from estimand.trace.values import (
     ARRAY,
@@ -53,6 +54,7 @@ _RULE_MODULES = {
         "order", "searching", "linalg", "factorisations", "numerics", "python", "maths",
     ],
     "scipy.special": ["special"],
+    "scipy.optimize": ["roots"],
     "scipy.linalg": ["scipy_linalg"],
     "scipy.stats": ["distributions", "multivariate", "statistics", "ranks", "tables", "resampling"],
     "pandas": ["frames"],
@@ -246,38 +248,15 @@ def _unwrap_types(value: Any) -> Any:
     return value._real if is_type else value
 
 
-def _identity(value: Any) -> Any:
-    """What decides the result of a pure function of this argument, where that is quick to tell."""
-    if type(value) is Array and value.buffer.data is None and value.buffer.owner is None:
-        return value.ref, value.dtype, value.kind
-    return (type(value), repr(value)) if type(value) in (int, float, bool) else None
-
-
-# Besides ufuncs, the costly functions of iterative methods. None returns a view.
-_OFTEN_REPEATED: set[int] = {
-    *map(id, [np.linalg.solve, np.linalg.inv, np.linalg.norm, np.dot, np.where, np.median]),
-    *(id(getattr(owner, name)) for owner in (np, np.ndarray) for name in ("sum", "mean", "max")),
-}
-
-
 def call(function: Any, args: Any, options: dict[str, Any]) -> Any:
-    """Each path repeats the calls of the paths before it, so the commonest are remembered."""
     path = current()
     path.count_operation()
-    is_ufunc = type(function) is np.ufunc and len(args) == function.nin
-    if options or not (is_ufunc or id(function) in _OFTEN_REPEATED):
+    key = memo.key_of(function, args, options)
+    if key is None:
         return _call(function, args, options)
-    if None in (key := (function, *map(_identity, args))):
-        return _call(function, args, options)
-    if (known := path.graph.calls.get(key)) is None:
-        flags = len(path.flags)
-        result = _call(function, args, options)
-        if type(result) is Array and result.symbolic:
-            path.graph.calls[key] = (result.ref, result.dtype, result.kind, path.flags[flags:])
-        return result
-    for raised in known[3]:
-        path.flag(*raised)
-    return Array.of(*known[:3])
+    return memo.recalled(
+        path, key, (args, [*options.values()]), lambda: _call(function, args, options)
+    )
 
 
 def _call(function: Any, args: Any, options: dict[str, Any]) -> Any:

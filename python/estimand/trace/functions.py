@@ -1,5 +1,6 @@
 """Traces the functions of a study: the model, then whatever reads its data."""
 
+import gc
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
@@ -25,12 +26,12 @@ from estimand.trace.values import (
     BOOL,
     FLOAT,
     INT,
-    PYTHON,
     SCALAR,
     Array,
     Selection,
     Traced,
     array,
+    kind_of,
     ref_of,
 )
 
@@ -57,17 +58,12 @@ class Item:
         if self.ref is None:
             if isinstance(self.known, Refusal):
                 refuse(self.known.cause)
-            return (
-                Array.known(self.known.copy())
-                if _dtype_of(self.known) is not None and self.kind is ARRAY
-                else sandbox(self.known)
-            )
+            is_array = _dtype_of(self.known) is not None and self.kind is ARRAY
+            return Array.known(self.known.copy()) if is_array else sandbox(self.known)
         values = Array.of(self.ref, self.dtype, self.kind)
-        return (
-            values
-            if self.mask is None
-            else Selection(values, Array.of(self.mask, BOOL), self.axis, self.packed)
-        )
+        if self.mask is None:
+            return values
+        return Selection(values, Array.of(self.mask, BOOL), self.axis, self.packed)
 
 
 @dataclass(frozen=True)
@@ -88,15 +84,9 @@ def _dtype_of(value: Any) -> Any:
 
 
 def _kind_of(value: Any) -> str:
-    if isinstance(value, Array):
-        return value.kind
-    return (
-        SCALAR
-        if isinstance(value, np.generic)
-        else PYTHON
-        if isinstance(value, int | float)
-        else ARRAY
-    )
+    if isinstance(value, np.generic):
+        return SCALAR
+    return kind_of(value) or ARRAY
 
 
 def _trace(
@@ -107,10 +97,14 @@ def _trace(
     can_pilot: bool,
 ) -> Trace | Refusal:
     sandbox, hidden = Sandbox(key), HiddenGenerators(key)
-    saved = hidden.save()
+    saved, collecting = hidden.save(), gc.isenabled()
+    # Tracing makes many tuples that last, and collecting them takes a third of its time.
+    gc.disable()
     try:
         trace = Explorer(graph, sandbox, lambda: run(sandbox), may_fail).trace(can_pilot)
     finally:
+        if collecting:
+            gc.enable()
         moved = hidden.restore(saved)
     return Refusal("it draws from a global generator inside a library") if moved else trace
 

@@ -8,111 +8,25 @@ import sys
 from collections.abc import Callable, Iterable
 from functools import partial
 from types import CodeType
-from typing import Any, NamedTuple, NoReturn
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from estimand.source import facts, is_user_class, is_user_function
-from estimand.trace.dispatch import CONVERSIONS, StandIn, call, package_of
+from estimand.trace.containers import Confined, Maybe, Picked, Unknown, blame, merged
+from estimand.trace.dispatch import StandIn, package_of
 from estimand.trace.graph import Ref
-from estimand.trace.joining import chosen, dtype_of
-from estimand.trace.path import Path, Side, current, refuse
+from estimand.trace.joining import chosen
+from estimand.trace.path import Path, Side, current
 from estimand.trace.values import (
     BOOL,
-    EITHER,
-    FLOAT,
     PYTHON,
     Array,
     Selection,
-    Traced,
-    array,
-    flag,
-    kind_of,
-    python_scalar,
 )
 
 _UNSET, _ABSENT = object(), object()
 _HARMLESS = (abs, round, pow, divmod, range, zip, enumerate, reversed, list, tuple, slice)
-
-
-def _blame(site: Any) -> NoReturn:
-    path = current()
-    path.blamed = path.blamed or (None if path.refusal else site)
-    refuse("a branch cannot be merged")
-
-
-def _merged(site: Any, guard: Ref, yes: Any, no: Any) -> Any:
-    result = chosen(guard, yes, no)
-    return _blame(site) if result is NotImplemented else result
-
-
-class Unknown(Traced):
-    """A variable that two sides left too different to merge. That is harmless until it is read."""
-
-    def __init__(self, site: Any) -> None:
-        self.site = site
-
-    def _refuse(self, *_: Any) -> NoReturn:
-        _blame(self.site)
-
-    example = __getattr__ = _refuse
-    symbolic = property(_refuse)
-
-
-class Maybe(NamedTuple):
-    """An item that a list has only in some replications."""
-
-    value: Any
-    present: Ref
-
-
-class Picked(Traced):
-    """A list of numbers whose length depends on the data. Libraries see it as a selection."""
-
-    def __init__(self, site: Any, items: list[Any]) -> None:
-        values = [item.value if type(item) is Maybe else item for item in items]
-        marks = [Array.of(item.present, BOOL) if type(item) is Maybe else True for item in items]
-        kinds: set[Any] = {kind_of(value) for value in values}
-        if None in kinds or len({dtype_of(value) for value in values}) > 1:
-            _blame(site)
-        self.site, self.kind = site, kinds.pop() if len(kinds) == 1 else EITHER
-        self.items = list(zip(marks, values, strict=True))
-        self.selection = Selection(array(values), array(marks))
-
-    def _refuse(self, *_: Any) -> NoReturn:
-        _blame(self.site)
-
-    def example(self) -> Any:
-        return []
-
-    def __bool__(self) -> bool:
-        return bool(self.selection.count > 0)
-
-    def __getitem__(self, index: Any) -> Any:
-        return python_scalar(self.selection[index], self.kind) if kind_of(index) else self._refuse()
-
-    # A list's operators and methods are not an array's.
-    __getattr__ = __setitem__ = __contains__ = __eq__ = __ne__ = _refuse
-    __add__ = __radd__ = __iadd__ = __mul__ = __rmul__ = __imul__ = _refuse
-    __lt__ = __le__ = __gt__ = __ge__ = __sub__ = __truediv__ = __pow__ = _refuse
-
-
-def _through_picked(function: Any, args: Any, options: dict[str, Any]) -> Any:
-    lists = [x for x in (*args, *options.values()) if type(x) is Picked]
-    if not lists or function in (isinstance, type, hasattr):
-        return NotImplemented
-    if function not in (len, sum):
-        for picked in (x for x in lists if x.selection.dtype is not FLOAT):
-            flag(picked.selection.count == 0, "a list is empty")
-
-    def converted(value: Any) -> Any:
-        return value.selection.copy() if type(value) is Picked else value
-
-    result = call(function, [*map(converted, args)], {k: converted(v) for k, v in options.items()})
-    return python_scalar(result, lists[0].kind) if function in (max, min) else result
-
-
-CONVERSIONS.append(_through_picked)
 
 
 class Fork:
@@ -136,7 +50,10 @@ class Fork:
         sides = (self.outer.active if self.outer else graph.number(1.0), graph.number(0.0))
         active = graph.map("Select", self.guard, *(sides if answer else sides[::-1]))
         graph.bounds[active.node] = (0, 1)
-        self.merger.path.side, self.merger.appends = Side(self.site, active), {}
+        self.merger.path.side, self.merger.appends = (
+            Side(self.site, active, bool(self.outer and self.outer.is_repeated)),
+            {},
+        )
 
     def _take_appends(self) -> dict[int, tuple[list[Any], list[Any]]]:
         """Takes back what this side appended to each list."""
@@ -158,7 +75,7 @@ class Fork:
         (variables, side, draws, appends), other_appends = self.first, self._take_appends()
         # Later draws are keyed by how many came before them.
         if draws != path.draws:
-            _blame(self.site)
+            blame(self.site)
         sides, path.side, merger.appends = (side, path.side), self.outer, self.outer_appends
         for key, (items, _) in (appends | other_appends).items():
             added = [taken.get(key, (items, []))[1] for taken in (appends, other_appends)]
@@ -171,20 +88,20 @@ class Fork:
             return result
         # `is` would not find out that it is unknown.
         if name == "__result__" or any(x is None or callable(x) for x in (yes, no)):
-            _blame(self.site)
+            blame(self.site)
         return Unknown(self.site)
 
     def _join_appends(self, items: list[Any], added: list[list[Any]], sides: Any) -> None:
         if len(added[0]) == len(added[1]) and Maybe not in map(type, added[0] + added[1]):
-            merged = map(partial(_merged, self.site, self.guard), *added)
+            both = map(partial(merged, self.site, self.guard), *added)
         else:
             self.merger.make_ragged(items, self.site)
-            merged = (  # type: ignore[assignment]
+            both = (  # type: ignore[assignment]
                 item if type(item) is Maybe else Maybe(item, side.active)
                 for side, own in zip(sides, added, strict=True)
                 for item in own
             )
-        for item in merged:
+        for item in both:
             self.merger.append(items, item)
 
 
@@ -192,25 +109,6 @@ class _OneSide(NamedTuple):
     yes: bool
     no: bool
     both: bool = False
-
-
-class _Confined:
-    """A list, dict or object whose parts change only in the replications that take a side."""
-
-    def __init__(self, owner: Any, side: Side) -> None:
-        vars(self).update(_owner=owner, _merge=partial(_merged, side.site, side.active))
-
-    def __getitem__(self, key: Any) -> Any:
-        return self._owner[key]
-
-    def __setitem__(self, key: Any, value: Any) -> None:
-        self._owner[key] = self._merge(value, self._owner[key])
-
-    def __getattr__(self, name: str) -> Any:
-        return getattr(self._owner, name)
-
-    def __setattr__(self, name: str, value: Any) -> None:
-        setattr(self._owner, name, self._merge(value, getattr(self._owner, name)))
 
 
 class Merger:
@@ -251,7 +149,7 @@ class Merger:
         fork = self.fork(site, test)
         if not fork.both:
             return yes() if fork.yes else no()
-        return _merged(site, fork.guard, *self._both(fork, yes, no))
+        return merged(site, fork.guard, *self._both(fork, yes, no))
 
     def logic(self, site: Any, is_and: bool, first: Any, rest: Callable[[], Any]) -> Any:
         sides = (rest, lambda: first) if is_and else (lambda: first, rest)
@@ -285,13 +183,13 @@ class Merger:
             key = id(function.__self__)
             self._local[key] = function.__self__
             if key in self._ragged and key in self._shared:
-                _blame(self._ragged[key])
+                blame(self._ragged[key])
         if self.path.side is None:
             return function
         owner = getattr(function, "__self__", None) if type(function) is not StandIn else None
-        if type(owner) is list and function.__name__ == "append":
+        if type(owner) is list and function.__name__ == "append" and not self.path.side.is_repeated:
             return partial(self.append, owner)
-        return function if self._is_confined(function) else _blame(self.path.side.site)
+        return function if self._is_confined(function) else blame(self.path.side.site)
 
     def _is_confined(self, function: Any) -> bool:
         """Whether all its effects go through the tracer."""
@@ -300,7 +198,8 @@ class Merger:
         if type(function) is StandIn or any(function is other for other in _HARMLESS):
             return True
         if is_user_function(inner := getattr(function, "__func__", function)):
-            return inner.__code__ in self.rewritten and not facts(inner.__code__).assigned_cells
+            known = facts(inner.__code__)
+            return inner.__code__ in self.rewritten and not (known.assigned_cells or known.deletes)
         owner = getattr(function, "__self__", None)
         is_lookup = type(owner) is dict and function.__name__ == "get"
         return is_lookup or package_of(function) == "estimand"
@@ -308,24 +207,30 @@ class Merger:
     def given(self, value: Any) -> Any:
         """One side must not use up an iterator that outlives it."""
         side = self.path.side
-        return _blame(side.site) if side and hasattr(type(value), "__next__") else value
+        return blame(side.site) if side and hasattr(type(value), "__next__") else value
 
-    def target(self, owner: Any) -> Any:
+    def source(self, site: Any, owner: Any, is_used_at_once: bool) -> Any:
+        """What is indexed, by something that may depend on the data."""
+        is_container = type(owner) in (list, tuple, dict)
+        return Confined(owner, site, is_used_at_once) if is_container else owner
+
+    def target(self, site: Any, owner: Any) -> Any:
+        """What is assigned into."""
         side = self.path.side
+        if side and side.is_repeated:
+            blame(side.site)
+        if type(owner) in (list, dict):
+            return Confined(owner, site)
         if side is None or type(owner) in (Array, Selection):
             return owner
         is_object = is_user_class(type(owner)) and not hasattr(owner, "__setitem__")
-        return (
-            _Confined(owner, side)
-            if is_object or type(owner) in (list, dict)
-            else _blame(side.site)
-        )
+        return Confined(owner, site) if is_object else blame(side.site)
 
     def update(self, value: Any) -> None:
         """Comes before `value += ...`."""
         is_safe = isinstance(value, Array | Selection | int | float | np.generic)
         if self.path.side and not is_safe:
-            _blame(self.path.side.site)
+            blame(self.path.side.site)
 
     def append(self, items: list[Any], item: Any) -> None:
         if self.path.side:
@@ -334,7 +239,7 @@ class Merger:
 
     def make_ragged(self, items: list[Any], site: Any) -> None:
         if id(items) not in self._local or id(items) in self._shared:
-            _blame(site)
+            blame(site)
         self._ragged[id(items)] = site
 
     def read(self, items: list[Any], escapes: bool = True) -> Any:

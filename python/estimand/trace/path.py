@@ -42,6 +42,8 @@ class Side(NamedTuple):
     site: Any
     # True in the replications that really come this way.
     active: Ref
+    # Whether it stands for many runs of the same code, which must then change nothing.
+    is_repeated: bool = False
 
 
 def user_place() -> str:
@@ -66,7 +68,10 @@ class Path:
         self.replay_causes: list[Refusal] = []
         self.refusal: Refusal | None = None
         self.has_handler: Callable[[], bool] = lambda: False
-        self.operations = 0
+        # How many calls it has made, how often it has written to an array, and asked of the data.
+        self.operations = self.writes = self.questions = 0
+        # Float arrays from this node on may hold integers in some replications.
+        self.doubtful_from = sys.maxsize
         # The function's own generator, and how many draws it has made.
         self.generator: Any = None
         self.draws = 0
@@ -101,6 +106,7 @@ class Path:
 
     def decide(self, guard: Ref) -> bool:
         """Takes one side of a branch on data. The other is left for a later path."""
+        self.questions += 1
         if (known := self.known(guard)) is not None:
             return known
         if self.side:
@@ -127,6 +133,16 @@ class Path:
             errors.append(message)
         return float(LOGGED + 1 + errors.index(message))
 
+    def _code_provoked(self, provoke: Callable[[], object]) -> float:
+        known = self.graph.calls
+        if provoke not in known:
+            known[provoke] = _core.REPLAY
+            try:
+                provoke()
+            except Exception as error:
+                known[provoke] = self.code_of(describe(error))
+        return known[provoke]
+
     def flag(self, bad: Ref, cause: str, provoke: Callable[[], object] | None = None) -> None:
         """Sends the replications where `bad` is true to Python.
 
@@ -140,10 +156,7 @@ class Path:
         self._settled[bad] = False
         code = _core.REPLAY
         if provoke is not None and not self.has_handler():
-            try:
-                provoke()
-            except Exception as error:
-                code = self.code_of(describe(error))
+            code = self._code_provoked(provoke)
         if code == _core.REPLAY and len(self.replay_causes) < 3:
             self.replay_causes.append(Refusal(cause, user_place()))
         graph = self.graph

@@ -28,6 +28,7 @@ _THUNK = "__thunk__"
 _SIMPLE = (ast.Assign, ast.AugAssign, ast.AnnAssign, ast.Expr, ast.Pass, ast.If, ast.For)
 # These mean something else inside a lambda.
 _TIED_TO_FRAME = (ast.NamedExpr, ast.Yield, ast.YieldFrom, ast.Await)
+_FIXED_INDICES = (ast.Constant, ast.Slice, ast.Tuple, type(None))
 _CONSUMERS = ("sum", "list", "max", "min")
 
 
@@ -128,6 +129,8 @@ def _growing_lists(function: ast.FunctionDef) -> set[str]:
 class _Rewriter(ast.NodeTransformer):
     def __init__(self, filename: str) -> None:
         self.filename, self.lists, self.forks = filename, set[str](), 0
+        # The expressions whose values are indexed again, or are the probabilities of a draw.
+        self.used_at_once: set[ast.AST] = set()
 
     def _site(self, node: Any) -> str:
         return f"{self.filename}:{node.lineno}:{node.col_offset}:{type(node).__name__}"
@@ -252,6 +255,7 @@ class _Rewriter(ast.NodeTransformer):
 
     def visit_Call(self, node: ast.Call) -> Any:
         function: Any = node.func
+        self.used_at_once.update(keyword.value for keyword in node.keywords if keyword.arg == "p")
         is_append = isinstance(function, ast.Attribute) and function.attr == "append"
         if is_append and getattr(function.value, "id", None) in self.lists:
             node.args = [self.visit(argument) for argument in node.args]
@@ -275,9 +279,16 @@ class _Rewriter(ast.NodeTransformer):
         return _expression("$.read(LIST)", node, LIST=node) if is_list else node
 
     def visit_Subscript(self, node: Any) -> Any:
+        if isinstance(node, ast.Subscript):
+            self.used_at_once.add(node.value)
+        is_at_once, site = node in self.used_at_once, self._site(node)
+        may_vary = not isinstance(getattr(node, "slice", None), _FIXED_INDICES)
         self.generic_visit(node)
-        if not isinstance(node.ctx, ast.Load):
-            node.value = _expression("$.target(OWNER)", node, OWNER=node.value)
+        if isinstance(node.ctx, ast.Store):
+            node.value = _expression("$.target(SITE, X)", node, SITE=site, X=node.value)
+        elif may_vary and isinstance(node.ctx, ast.Load):
+            template = f"$.source(SITE, X, {is_at_once})"
+            node.value = _expression(template, node, SITE=site, X=node.value)
         return node
 
     visit_Attribute = visit_Subscript

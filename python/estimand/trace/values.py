@@ -105,6 +105,7 @@ class Traced:
         return complex(self.plain())
 
     def __hash__(self) -> int:
+        current().on_crowded()
         self._refuse("a dict, set or cache is keyed by")
 
     def __format__(self, spec: str) -> str:
@@ -250,7 +251,8 @@ class Array(Traced):
 
     def __setitem__(self, index: Any, value: Any) -> None:
         is_float = type(value) is Array and value.dtype is FLOAT is self.dtype and not value.shape
-        if is_float and type(index) is int and len(self.shape) == 1 and 0 <= index < self.shape[0]:
+        is_place = type(index) is int and len(self.shape) == 1 and 0 <= index < self.shape[0]
+        if is_float and is_place and self.buffer.node < current().doubtful_from:
             self.buffer.write(self.offset + index * self.strides[0], (), (), ..., value.ref)
         else:
             super().__setitem__(index, value)
@@ -272,6 +274,7 @@ class Array(Traced):
             return operator.index(self.plain())
         low, high = self.bounds or (-EXACT, EXACT)
         if self.shape or self.dtype != INT or high - low >= MOST_CASES:
+            current().on_crowded()
             self._refuse("a length, a list index or a range is")
         return next((case for case in range(int(low), int(high)) if self == case), int(high))
 

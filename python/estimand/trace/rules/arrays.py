@@ -21,18 +21,15 @@ from estimand.trace.dispatch import (
 )
 from estimand.trace.graph import positions
 from estimand.trace.path import current, refuse
-from estimand.trace.rules.elementwise import astype
+from estimand.trace.rules.elementwise import astype, note_doubtful_dtype
 from estimand.trace.rules.selections import select, with_length
 from estimand.trace.values import (
     ARRAY,
-    EITHER,
-    FLOAT,
     SCALAR,
     Array,
     Selection,
     Traced,
     array,
-    kind_of,
     operand,
     python_scalar,
 )
@@ -173,21 +170,12 @@ METHODS["copy"] = copy
 rule(np.copy)(lambda a: make_array(a))
 
 
-def _doubt_dtype(result: Any, sources: Any) -> None:
-    """Made from numbers that may be integers, an array may truncate what is written to it."""
-    in_doubt = [kind_of(x) is EITHER for x in sources]
-    floats = [array(x).dtype is FLOAT for x in sources] if any(in_doubt) else []
-    if any(floats) and all(map(operator.le, floats, in_doubt)):
-        result = getattr(result, "content", result)
-        result.buffer.frozen = "it writes to an array whose dtype depends on the data"
-
-
 @rule(np.array)
 def make_array(value: Any, dtype: Any = None, *, copy: bool | None = True, ndmin: int = 0) -> Any:
     if isinstance(value, list | tuple):
         result = np.stack([operand(item) for item in value])
         if dtype is None:
-            _doubt_dtype(result, value)
+            note_doubtful_dtype(value)
     elif isinstance(value, Selection) or (value.kind is ARRAY and not copy):
         result = value.copy() if copy else value
     else:
@@ -220,7 +208,7 @@ def full(shape: Any, fill_value: Any, dtype: Any = None) -> Any:
     value = array(fill_value if dtype is None else astype(fill_value, dtype))
     result = with_length(shape, lambda shape: copy(np.broadcast_to(value, shape)), uniform=True)
     if dtype is None:
-        _doubt_dtype(result, [fill_value])
+        note_doubtful_dtype([fill_value])
     return result
 
 

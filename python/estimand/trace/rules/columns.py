@@ -7,7 +7,7 @@ anything that would align other labels is refused.
 import operator
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import partialmethod
+from functools import partialmethod, reduce
 from typing import Any
 
 import numpy as np
@@ -132,6 +132,8 @@ class _Locator:
         self.table = table
 
     def __getitem__(self, index: Any) -> Any:
+        if isinstance(self.table, Series) and self.table.labels is not None:
+            return self.table[index]
         rows, column = index if isinstance(index, tuple) else (index, None)
         table = self.table if column is None else self.table[column]
         if isinstance(rows, slice) and rows == ALL:
@@ -163,7 +165,7 @@ class Series(Table):
     ndim = 1
 
     def __init__(self, column: Any, rows: Rows, labels: Any = None) -> None:
-        # Only a summary by group or by column has labels: an array, or a list of names.
+        # Only a summary by group or by column has labels: arrays of keys, or a list of names.
         self.column, self.rows, self.labels = column, rows, labels
         self.frozen: str | None = None
 
@@ -206,10 +208,11 @@ class Series(Table):
     def __getitem__(self, index: Any) -> Any:
         if isinstance(self.labels, list) and isinstance(index, str):
             return self.column[self.labels.index(index)]
-        if isinstance(self.labels, Traced) and kind_of(index):
-            if (array(index).dtype == BOOL) != (self.labels.dtype == BOOL):
+        keys = index if isinstance(index, tuple) else (index,)
+        if isinstance(self.labels, tuple) and all(map(kind_of, keys)):
+            if [array(key).dtype for key in keys] != [labels.dtype for labels in self.labels]:
                 refuse("a group's label is of another type")
-            found = self.labels == index
+            found = reduce(operator.and_, map(operator.eq, self.labels, keys))
             flag(~np.any(found), "a group is empty")
             return self.column[np.argmax(found)]
         is_place = type(index) is int and index >= 0 and self.rows == Rows()
@@ -275,6 +278,9 @@ class Series(Table):
 
     def corr(self, other: Any) -> Any:
         return np.corrcoef(*self._complete_pairs(other))[0, 1]
+
+    def autocorr(self, lag: int = 1) -> Any:
+        return self.corr(self.shift(lag))
 
     def copy(self) -> "Series":
         return self._new(self.column)
@@ -361,7 +367,7 @@ class Series(Table):
     def groupby(self, by: "Series") -> Any:
         from estimand.trace.rules.groups import Groups
 
-        return Groups(self, self._aligned(by))
+        return Groups(self, [self._aligned(by)])
 
 
 for _name, _operator in {

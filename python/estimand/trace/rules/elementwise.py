@@ -34,6 +34,7 @@ from estimand.trace.values import (
     array,
     bounded,
     flag,
+    kind_of,
     operand,
     ref_of,
     supported,
@@ -68,7 +69,7 @@ def emit(function: Any, dtype: Any, *operands: Any) -> Any:
     """One of the engine's elementwise functions, with broadcasting."""
     graph = current().graph
     refs = [ref_of(x) for x in operands]
-    shapes = {ref.shape for ref in refs}
+    shapes = {ref[2] for ref in refs}
     if len(shapes) > 1:
         shapes.discard(())
         shape = shapes.pop() if len(shapes) == 1 else np.broadcast_shapes(*shapes)
@@ -153,6 +154,8 @@ def _known_number(value: Any) -> Any:
 
 def _power(x: Any, y: Any, dtype: Any = FLOAT) -> Any:
     exponent = _known_number(y)
+    if exponent == 2 and dtype is INT and type_of(x) == BOOL:
+        refuse("NumPy squares booleans in 8 bits")
     if exponent is not None and exponent in (1, 2, 3, 4):
         base = retyped(x, dtype)
         square = base * base if exponent > 1 else base
@@ -202,8 +205,11 @@ def _negation(x: Any) -> Any:
 
 
 def _log_add_exp(x: Any, y: Any) -> Any:
-    rest = np.log1p(np.exp(-np.abs(np.subtract(x, y, dtype=float))))
-    return np.maximum(x, y) + np.where(np.equal(x, y), math.log(2), rest)
+    # One choice serves both terms, so that the derivative is right where x equals y.
+    ahead = np.greater(x, y)
+    high, low = np.where(ahead, x, y) + 0.0, np.where(ahead, y, x)
+    gap = np.where(np.isinf(high) & np.equal(x, y), 0.0, low - high)
+    return high + np.log1p(np.exp(gap))
 
 
 def _sign(x: Any, dtype: Any) -> Any:
@@ -318,6 +324,18 @@ def type_of(value: Any) -> Any:
     return value.dtype if isinstance(value, Selection | np.generic) else array(value).dtype
 
 
+def note_doubtful_dtype(sources: Any) -> None:
+    """An array made from a number such as max(0, x) holds integers in some replications.
+
+    Its values are the same, but it would truncate what is written to it; and so would any array
+    made from it, all of which have later nodes.
+    """
+    floats = [x for x in sources if type_of(x) == FLOAT]
+    if floats and all(kind_of(x) is EITHER for x in floats):
+        path = current()
+        path.doubtful_from = min(path.doubtful_from, *(x.ref.node for x in floats))
+
+
 def common_type(*values: Any) -> Any:
     kinds = map(type_of, values)
     return supported(np.result_type(*(kind() if type(kind) is type else kind for kind in kinds)))
@@ -337,6 +355,10 @@ def _apply(
     operands = tuple(operand(x) if isinstance(x, list | tuple) else x for x in operands)
     if dtype is not None:
         operands = tuple(astype(x, dtype, casting="same_kind") for x in operands)
+    if EITHER in (kinds := [*map(kind_of, operands)]) and None in kinds:
+        note_doubtful_dtype(operands)
+        if ufunc in (np.floor_divide, np.remainder, np.fmod):
+            flag(np.equal(operands[1], 0), "a number that may be an integer is divided by zero")
     if Selection in map(type, operands):
         result = over_selections(ufunc, *operands)
     elif is_symbolic(operands):
@@ -392,7 +414,7 @@ DEFAULT_UFUNC.append(_compiled_loop)
 
 
 def _outer(ufunc: Any, x: Any, y: Any) -> Any:
-    return ufunc(array(x)[(...,) + (None,) * array(y).ndim], array(y))
+    return ufunc(operand(x)[(...,) + (None,) * operand(y).ndim], operand(y))
 
 
 BOUND[np.ufunc, "outer"] = _outer
@@ -405,6 +427,7 @@ def where(condition: Any, *choices: Any) -> Any:
     if Selection in map(type, (condition, *choices)):
         return over_selections(np.where, condition, *choices)
     yes, no = choices
+    note_doubtful_dtype(choices)
     result = emit("Select", common_type(yes, no), condition, yes, no)
     result.kind = ARRAY
     return result

@@ -1,5 +1,6 @@
 """A DataFrame used as a bundle of columns. The rest of pandas runs as Python."""
 
+import ast
 import operator
 from collections.abc import Callable
 from functools import partialmethod, reduce
@@ -15,11 +16,19 @@ from estimand.trace.rules.groups import Groups
 from estimand.trace.values import (
     BOOL,
     EITHER,
+    INT,
+    Array,
+    Selection,
     flag,
     kind_of,
     operand,
     python_scalar,
 )
+
+_QUERY_OPERATORS: dict[type, Any] = {
+    ast.And: operator.and_, ast.Or: operator.or_, ast.Eq: operator.eq, ast.NotEq: operator.ne,
+    ast.Lt: operator.lt, ast.LtE: operator.le, ast.Gt: operator.gt, ast.GtE: operator.ge,
+}  # fmt: skip
 
 
 class Frame(Table):
@@ -80,6 +89,11 @@ class Frame(Table):
                 value = call(np.full_like, (first, value, value.dtype), {})
         self.data[name] = column_of(value)
 
+    def with_columns(self, columns: dict[Any, Series]) -> "Frame":
+        """Another frame, of columns that share their rows."""
+        rows = next(iter(columns.values())).rows
+        return Frame({name: series.column for name, series in columns.items()}, rows)
+
     def copy(self) -> "Frame":
         return Frame(dict(self.data), self.rows)
 
@@ -117,8 +131,25 @@ class Frame(Table):
         options = {"ddof": 1} | options if name in ("var", "std") else options
         return Series(call(getattr(np, "nan" + name), (self.to_numpy(), axis), options), self.rows)
 
-    def groupby(self, by: str) -> Any:
-        return Groups(self, self.data[by])
+    def groupby(self, by: Any) -> Any:
+        names = by if isinstance(by, list) else [by]
+        return Groups(self, [self.data[name] for name in names], names)
+
+    def query(self, expr: str) -> Any:
+        if set(expr) & set("@`"):
+            refuse("query is native only with the names of columns")
+        logic = expr.replace("&", " and ").replace("|", " or ")
+        return self.filtered(self._evaluated(ast.parse(logic.strip(), mode="eval").body))
+
+    def _evaluated(self, node: Any) -> Any:
+        if isinstance(node, ast.Name):
+            return self[node.id]
+        if isinstance(node, ast.BoolOp):
+            return reduce(_QUERY_OPERATORS[type(node.op)], map(self._evaluated, node.values))
+        if isinstance(node, ast.Compare) and len(node.ops) == 1:
+            sides = map(self._evaluated, (node.left, *node.comparators))
+            return _QUERY_OPERATORS[type(node.ops[0])](*sides)
+        return float(ast.literal_eval(node))
 
 
 for _name in ["sum", "mean", "var", "std", "median", "min", "max"]:
@@ -127,6 +158,8 @@ for _name in ["sum", "mean", "var", "std", "median", "min", "max"]:
 
 @rule(pd.DataFrame, always=True)
 def data_frame(data: Any = None, *, columns: Any = None) -> Frame:
+    if columns is None and isinstance(data, Array | Selection) and data.ndim == 2:
+        columns = range(data.shape[1])
     if columns is not None:
         if isinstance(data, dict) or operand(data).shape[1] != len(columns):
             refuse("columns= is native only with a matrix of that many columns")
@@ -137,7 +170,7 @@ def data_frame(data: Any = None, *, columns: Any = None) -> Frame:
     # A number is spread over the rows, so a column must come first.
     for name in sorted(data, key=lambda name: not np.ndim(data[name])):
         frame[name] = data[name]
-    return frame[list(data)] if data else frame
+    return Frame({name: frame.data[name] for name in data}, frame.rows)
 
 
 rule(pd.Series, always=True)(

@@ -1,5 +1,7 @@
-"""pandas' `groupby` on one column of small whole numbers."""
+"""pandas' `groupby` on columns of small whole numbers."""
 
+import math
+from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
@@ -17,13 +19,19 @@ SUMMARIES = ("count", "sum", "mean", "var", "std", "sem", "median", "min", "max"
 
 
 class Groups:
-    def __init__(self, table: Any, keys: Any) -> None:
-        low, high = bounds_of(getattr(keys, "content", keys))
-        if keys.dtype == FLOAT or high - low >= _MOST_KEYS:
+    def __init__(self, table: Any, keys: list[Any], key_names: Sequence[Any] = ()) -> None:
+        self._table, self._keys, self._key_names = table, keys, key_names
+        bounds = [bounds_of(getattr(key, "content", key)) for key in keys]
+        count = math.prod(high - low + 1 for low, high in bounds)
+        if any(key.dtype == FLOAT for key in keys) or count > _MOST_KEYS:
             refuse("groupby is native only with keys that are booleans or small integers")
-        self._table, self._keys = table, keys
-        self._levels = array(np.arange(int(low), int(high) + 1))
-        self._codes = keys - int(low)
+        # Each combination of keys has a code, in the order that pandas sorts them.
+        ranges = [np.arange(int(low), int(high) + 1) for low, high in bounds]
+        self._labels = [grid.ravel() for grid in np.meshgrid(*ranges, indexing="ij")]
+        self._levels = np.arange(int(count))
+        self._codes: Any = 0
+        for key, values in zip(keys, ranges, strict=True):
+            self._codes = self._codes * len(values) + (key - int(values[0]))
 
     def __getattr__(self, name: str) -> Any:
         if name in SUMMARIES:
@@ -47,7 +55,7 @@ class Groups:
         if name in ("median", "min", "max"):
             if len(self._levels) > _MOST_FOR_ORDER or column.dtype == BOOL:
                 refuse(f"a group's {name} is native only for numbers in a few groups")
-            table = np.where(self._keys[:, None] == self._levels, column[:, None], np.nan)
+            table = np.where(self._codes[:, None] == self._levels, column[:, None], np.nan)
             flag(column.shape[0] == 0, "there are no groups")
             result = getattr(np, "nan" + name)(table, 0)
             return astype(np.nan_to_num(result), INT) if is_whole and name != "median" else result
@@ -63,15 +71,18 @@ class Groups:
 
     def _by_group(self, values: Any) -> Series:
         occurs = self._totals() > 0
-        labels = astype(self._levels, self._keys.dtype)
-        rows = Rows("groups", (identity(self._keys),))
-        return Series(values[occurs], rows, array(labels)[occurs])
+        pairs = zip(self._labels, self._keys, strict=True)
+        labels = tuple(array(values.astype(key.dtype))[occurs] for values, key in pairs)
+        return Series(values[occurs], Rows("groups", tuple(map(identity, self._keys))), labels)
 
     def size(self) -> Series:
         return self._by_group(self._totals())
 
-    def agg(self, func: str) -> Series:
-        return self._by_group(self._of_column(func))
+    def agg(self, func: str) -> Any:
+        if isinstance(self._table, Series):
+            return self._by_group(self._of_column(func))
+        names = [name for name in self._table if name not in self._key_names]
+        return self._table.with_columns({name: self[name].agg(func) for name in names})
 
     def transform(self, func: str) -> Series:
         return Series(self._of_column(func)[self._codes], self._table.rows)

@@ -226,6 +226,8 @@ def setitem(x: Any, index: Any, value: Any) -> None:
         or getattr(x, "kind", ARRAY) is not ARRAY
     ):
         refuse("it assigns data into something that is not an array of bool, int64 or float64")
+    if x.dtype is FLOAT and getattr(x, "content", x).buffer.node >= current().doubtful_from:
+        refuse("it writes to an array that may hold integers in some replications")
     value = _cast(value, x.dtype)
     if isinstance(x, Selection):
         return _into_selection(x, _parts(index, x.ndim), value)

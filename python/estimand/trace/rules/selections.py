@@ -9,6 +9,7 @@ import numpy as np
 from estimand.trace.dispatch import is_symbolic, rule
 from estimand.trace.graph import Ref
 from estimand.trace.path import current, refuse
+from estimand.trace.rules.pairs import over_pairs
 from estimand.trace.values import BOOL, INT, Array, Selection, array, bounded, flag
 
 # An array of data-dependent length takes the room of its longest, so that must be modest.
@@ -81,7 +82,7 @@ def over_selections(function: Callable[..., Any], *operands: Any) -> Any:
     selections = [x for x in operands if isinstance(x, Selection)]
     from_end = {x.ndim - x.axis for x in selections}
     if len(from_end) > 1:
-        refuse("an array would have two axes whose lengths depend on the data")
+        return over_pairs(function, *operands)
     back = from_end.pop()
     shapes = [array(x).shape for x in operands if not isinstance(x, Selection)]
     if lengths := [shape[-back] for shape in shapes if len(shape) >= back and shape[-back] != 1]:

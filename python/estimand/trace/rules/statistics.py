@@ -324,3 +324,10 @@ def false_discovery_control(ps: Any, *, method: str = "bh") -> Any:
     result = np.zeros_like(ps)
     result[order] = np.minimum(adjusted, 1.0)
     return result
+
+
+@rule(stats.combine_pvalues)
+def combine_pvalues(pvalues: Any) -> Any:
+    ((pvalues, n),) = one_dimensional(pvalues)
+    statistic = -2 * np.sum(np.log(pvalues))
+    return tested(statistic, special.chdtrc(2 * n, statistic))
