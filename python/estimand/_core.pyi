@@ -1,4 +1,4 @@
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 from numpy.typing import NDArray
@@ -43,6 +43,15 @@ class Streams:
     def start(self, replication: int) -> None: ...
     def number(self, law: str, parameters: tuple[Any, ...]) -> float: ...
     def quick(self, law: str, size: Any, parameters: tuple[Any, ...], whole: bool) -> Any: ...
+    def call_each(
+        self,
+        function: Callable[..., Any],
+        replications: Sequence[int],
+        arguments: Iterable[tuple[Any, ...]],
+        prepare: Callable[[int], object] | None,
+        copy: Callable[[Any], Any],
+        raised: Callable[[Exception], Any],
+    ) -> list[Any]: ...
     def fill(self, law: str, parameters: tuple[Any, ...], out: NDArray[Any]) -> None: ...
 
 def check_parameters(law: str, parameters: tuple[Any, ...]) -> None: ...

@@ -10,6 +10,7 @@ import importlib.util
 import inspect
 import io
 import logging
+import pickle
 import random
 import re
 from collections.abc import Iterator, Mapping
@@ -278,7 +279,9 @@ class _Walk:
         if kind.__module__.partition(".")[0] in ("pandas", "polars") and hasattr(thing, "to_numpy"):
             return _table_contents(thing)
         if kind.__module__.startswith("scipy.stats") and hasattr(thing, "rvs"):
-            return [describe(thing)]
+            # Without its docstrings, and the caches that its methods fill.
+            arrays = {k: v for k, v in _attributes(thing).items() if isinstance(v, np.ndarray)}
+            return [describe(thing), arrays, getattr(thing, "dist", None)]
         name = getattr(thing, "__qualname__", None) or getattr(thing, "__name__", None)
         if callable(thing) and isinstance(name, str):
             # A library's function may wrap the user's, or close over the user's settings.
@@ -287,15 +290,18 @@ class _Walk:
             held = {key: value for key, value in held.items() if ours or _is_code(value)}
             wrapped = [getattr(thing, one, None) for one in ("pyfunc", "py_func")]
             return [getattr(thing, "__module__", None), name, parts_of(thing), held, wrapped]
-        # A library's private attributes are mostly caches.
-        attributes = _attributes(thing)
-        if public := {name: item for name, item in attributes.items() if name[0] != "_"}:
+        public = {name: item for name, item in _attributes(thing).items() if name[0] != "_"}
+        # The private attributes of our own objects are caches.
+        if kind.__module__.startswith("estimand."):
             return [public]
-        if hasattr(thing, "__array__"):
-            return [np.asarray(thing)]
-        if attributes or hasattr(thing, "acquire"):
-            return [attributes]
-        return [_ADDRESS.sub("", repr(thing))]
+        try:
+            # What would be pickled is what its library takes its state to be.
+            state = thing.__reduce_ex__(4)[1:]
+        except (TypeError, RuntimeError, NotImplementedError, pickle.PicklingError):
+            return (
+                [public] if public or hasattr(thing, "acquire") else [_ADDRESS.sub("", repr(thing))]
+            )
+        return [list(part) if isinstance(part, Iterator) else part for part in state]
 
 
 def _attributes(thing: Any) -> dict[str, Any]:

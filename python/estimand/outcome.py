@@ -50,6 +50,8 @@ class Outcome:
     truth_mcse: dict[str, NDArray[Any]] = field(default_factory=dict)
     # The replications that were run; empty where they were enumerated or came from a table.
     done: list[range] = field(default_factory=list)
+    # Those below this were kept.
+    keep: int = 0
     # What a store needs in order to add to them, where that was cheap to hold.
     piece: Piece | None = None
 

@@ -89,8 +89,8 @@ class Study:
         options = Options.of(
             extent, seed, engine, workers, keep, progress, common_random_numbers, executor
         )
-        if (model := getattr(self.design, "likelihood", None)) is not None:
-            model.warn_if_not_identified(self.design)
+        if self.design.likelihood is not None:
+            self.design.likelihood.warn_if_not_identified(self.design)
         if store is None:
             result = Runner(self.design, options).run()
         else:

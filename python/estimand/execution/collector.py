@@ -166,7 +166,7 @@ class Collector:
             for function, count in self.log.interpreted.items()
             if count > NATIVE_SHARE * outcome.reps
         }
-        outcome.done = self.done
+        outcome.done, outcome.keep = self.done, self.keep
         outcome.fixed_truths, outcome.truth_mcse = self.fixed_truths, self.truth_mcse
         return outcome
 
@@ -187,5 +187,5 @@ class Collector:
 def attach_kept(outcome: Outcome, stretches: list[Stretch], keep: int, lazily: bool) -> None:
     stretches = within(stretches, range(keep))
     columns = Joined(stretches, outcome.record.width)
-    outcome.kept_runs = [(stretch.first, stretch.size) for stretch in stretches]
+    outcome.keep, outcome.kept_runs = keep, [(stretch.first, stretch.size) for stretch in stretches]
     outcome.kept_columns = columns if lazily else list(columns)

@@ -1,7 +1,6 @@
 """Sends ranges of replications to an executor, a bounded number at a time."""
 
 import pickle
-import threading
 import time
 import traceback
 from collections import deque
@@ -21,10 +20,10 @@ from estimand.grid import in_words
 TASK_SECONDS = 0.2
 # Tasks grow with a large cluster, so that this process is left this long for each.
 _HANDLING_SECONDS = 0.002
+# And with the data that the functions carry, which go with every task.
+_SECONDS_OF_BYTE = 5e-8
 FEWEST_IN_FLIGHT, MOST_IN_FLIGHT = 6, 1024
 _BUILD = (_core.VERSION, _core.STREAM_VERSION)
-# Running a function as Python sets warning filters and generators that a worker's threads share.
-_PYTHON = threading.Lock()
 
 
 @lru_cache(maxsize=4)
@@ -35,10 +34,9 @@ def _unpickled(blob: bytes) -> Any:
 def _piece(scenario: Scenario, span: range, keep: int) -> Piece:
     job = Job("", scenario, Collector.of(scenario, keep), span)
     if scenario.is_native:
-        run_native([(job, span)], 1, lambda _: False, lambda _: _PYTHON)
+        run_native([(job, span)], 1, lambda _: False, lambda _: None)
     else:
-        with _PYTHON:
-            records, job.collector.log = run_python(scenario, span)
+        records, job.collector.log = run_python(scenario, span)
         job.collector.tally.add(span.start, records)
     return job.collector.piece()
 
@@ -88,7 +86,8 @@ class Dispatcher:
         for place, (job, span) in enumerate(work):
             first = span.start
             while first < span.stop:
-                size = job.task_size(first, max(TASK_SECONDS, self._window * _HANDLING_SECONDS))
+                sending = self._window * _HANDLING_SECONDS + len(job.pickled) * _SECONDS_OF_BYTE
+                size = job.task_size(first, max(TASK_SECONDS, sending))
                 if len(work) - place < self._window:
                     # Shorter towards the end, so that the workers finish together.
                     size = min(size, max((span.stop - first) // self._window, size // 8, 1))

@@ -26,6 +26,8 @@ class Job:
     span: range
     # The seconds that one replication takes: a guess, until some have been timed.
     each: float = 0.0
+    # How long it took to prepare.
+    seconds: float = 0.0
     # What a store calls it.
     entry: str | None = None
 
@@ -59,14 +61,14 @@ def run_native(
     work: Sequence[tuple[Job, range]],
     workers: int,
     progress: Callable[[int], object],
-    replaying: Callable[[Job], Any],
+    replaying: Callable[[Job], None],
 ) -> None:
-    """`replaying` gives a context for each call on Python. A true `progress` ends the run early."""
+    """`replaying` is told of each call on Python. A true `progress` ends the run early."""
 
     def replay(index: int, replications: list[int], records: NDArray[Any]) -> None:
         job, log = work[index][0], Log()
-        with replaying(job):
-            job.scenario.replay(replications, records.reshape(len(replications), -1), log)
+        replaying(job)
+        job.scenario.replay(replications, records.reshape(len(replications), -1), log)
         job.collector.log.absorb(log)
 
     jobs = [(job.scenario.plan, job.collector.tally, span.start, span.stop) for job, span in work]

@@ -41,6 +41,7 @@ class Processes:
         queue, size, may_share = deque(work), _FIRST_SIZE, self.workers > 1
         while queue:
             job, span = queue.popleft()
+            size = min(size, job.task_size(span.start, TASK_SECONDS))
             part, started = span[:size], time.perf_counter()
             records, log = run_python(job.scenario, part)
             job.each = (time.perf_counter() - started) / len(part)

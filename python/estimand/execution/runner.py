@@ -1,16 +1,18 @@
 """Takes a study through its scenarios."""
 
+import math
 import time
+from collections import deque
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import Any
 
 from numpy.typing import NDArray
 
-from estimand import _core
 from estimand.design import Design
 from estimand.errors import FallbackWarning, NotNativeError, warn
 from estimand.estimate import at_level
+from estimand.execution.batch import Batch
 from estimand.execution.collector import NATIVE_SHARE, Collector, critical_values
 from estimand.execution.compile import compile_scenario
 from estimand.execution.dispatch import Dispatcher
@@ -31,10 +33,12 @@ from estimand.trace.path import Refusal
 
 __all__ = ["Runner", "critical_values"]
 
-# Scenarios share the workers in batches, which hold their errors for the medians at once.
-BATCH_SCENARIOS, BATCH_BYTES, BATCH_SECONDS = 256, 1 << 26, 1.0
+# A batch with this much for each thread starts, and the next is prepared while it runs.
+WORTH_STARTING = 0.03
+# Nothing is saved while a scenario is being prepared.
+_LONGEST_AHEAD = 0.5
 # A first guess at the time of a native replication, for each unit of its plan's work.
-_SECONDS_OF_WORK, _TALLY_WORK = 1e-9, 16
+_SECONDS_OF_WORK, _TALLY_WORK = 4e-10, 16
 
 
 class Runner:
@@ -48,8 +52,12 @@ class Runner:
         self.interrupts = Interrupts()
         self._processes = Processes(options.workers, self._add, self._receive)
         self._dispatcher = None if options.executor is None else Dispatcher(options.executor)
-        self._open: list[Job] = []
-        self._open_bytes, self._open_seconds = 0, 0.0
+        self._open = Batch(self.extent.reps)
+        self._waiting = deque(design.scenarios if self.extent.span else ())
+        # The first of those that wait, where they were prepared while the threads ran.
+        self._ahead: dict[str, Job | Exception] = {}
+        self._next = Batch(self.extent.reps)
+        self._last_seconds = 0.0
         self._reported: set[str] = set()
 
     @property
@@ -60,11 +68,17 @@ class Runner:
         """Whatever stops it goes on up, with what was finished as its `result`."""
         try:
             self._run()
+            self._deliver(result := self.result())
         except BaseException as error:
-            with suppress(AttributeError):
-                error.result = self.result()  # type: ignore[attr-defined]
+            is_free = isinstance(getattr(error, "result", None), Result | None)
+            if is_free and (self.outcomes or not isinstance(error, Exception)):
+                with suppress(AttributeError):
+                    error.result = self.result()  # type: ignore[attr-defined]
             raise
-        return self.result()
+        return result
+
+    def _deliver(self, result: Result) -> None:
+        """Called once the run is over, if nothing stopped it."""
 
     def result(self) -> Result:
         design, options = self.design, self.options
@@ -80,10 +94,10 @@ class Runner:
     def _run(self) -> None:
         with self.interrupts:
             try:
-                for name in self.design.scenarios if self.extent.span else ():
+                while self._waiting:
                     self.interrupts.check()
-                    self._admit(name)
-                    if self._batch_is_full():
+                    self._admit(self._waiting.popleft())
+                    if self._open.is_full or self._is_worth_starting():
                         self._run_open()
                 self._run_open()
             finally:
@@ -97,9 +111,13 @@ class Runner:
         self._close_open()
 
     def _admit(self, name: str) -> None:
-        self._enlist(self._prepare(name, self.design))
+        self._open.add(self._prepare(name, self.design))
 
     def _prepare(self, name: str, design: Design, keep: int | None = None) -> Job:
+        if isinstance(ahead := self._ahead.pop(name, None), Exception):
+            raise ahead
+        if ahead is not None:
+            return ahead
         options, started = self.options, time.perf_counter()
         with at_level(design.level):
             probed = probe(design, design.scenarios[name], options.seed, options.streams(name))
@@ -113,15 +131,34 @@ class Runner:
             each = (scenario.plan.work + _TALLY_WORK) * _SECONDS_OF_WORK
         if keep is None:
             keep = options.kept(len(design.scenarios), scenario.record.width)
-        self._open_seconds += time.perf_counter() - started
-        return Job(name, scenario, Collector.of(scenario, keep), self._first_span, each)
+        self._last_seconds = seconds = time.perf_counter() - started
+        return Job(name, scenario, Collector.of(scenario, keep), self._first_span, each, seconds)
 
-    def _enlist(self, job: Job) -> None:
-        scenario = job.scenario
-        errors = sum(cell.size for cell in scenario.record.cells)
-        self._open_bytes += scenario.data_bytes + 8 * errors * min(self.extent.reps, _core.HEAD)
-        self._open_bytes += scenario.plan.bytes if scenario.graph else 0
-        self._open.append(job)
+    def _is_untouched(self, name: str) -> bool:
+        """Whether the scenario is to run from its start."""
+        return True
+
+    @property
+    def _looks_ahead(self) -> bool:
+        has_threads = self.options.workers > 1 and self._dispatcher is None
+        return has_threads and self._last_seconds < _LONGEST_AHEAD
+
+    def _is_worth_starting(self) -> bool:
+        is_enough = self._open.native_seconds > WORTH_STARTING * self.options.workers
+        return is_enough and self._looks_ahead and not self._ahead
+
+    def _look_ahead(self) -> None:
+        """Prepares one more scenario. An error in it waits for its turn."""
+        if not self._ahead:
+            self._next = Batch(self.extent.reps)
+        if self._next.is_full or len(self._ahead) == len(self._waiting) or not self._looks_ahead:
+            return
+        if self._is_untouched(name := self._waiting[len(self._ahead)]):
+            try:
+                self._ahead[name] = job = self._prepare(name, self.design)
+                self._next.add(job)
+            except Exception as error:
+                self._ahead[name], self._last_seconds = error, math.inf
 
     def _report(self, function: str, refusal: Refusal, runs: str) -> None:
         who = f"estimator {function!r}" if function in self.design.estimators else f"the {function}"
@@ -131,15 +168,8 @@ class Runner:
             self._reported.add(function)
             warn(f"{who} {runs} as Python, because {refusal}", FallbackWarning)
 
-    def _batch_is_full(self) -> bool:
-        return (
-            len(self._open) >= BATCH_SCENARIOS
-            or self._open_bytes > BATCH_BYTES
-            or self._open_seconds > BATCH_SECONDS
-        )
-
     def _run_open(self) -> None:
-        jobs = self._open
+        jobs = self._open.jobs
         while jobs:
             self._fill(jobs)
             jobs = self._going_on(jobs) if self.extent.until else []
@@ -182,14 +212,13 @@ class Runner:
             self.progress.advance(before + done - self.progress.done)
             return self._wants_pause()
 
-        run_native(work, self.options.workers, advance, self._replaying)
+        def poll(done: int) -> bool:
+            self._look_ahead()
+            return advance(done)
+
+        run_native(work, self.options.workers, poll, self._check_share)
         advance(lacking - sum(len(span) for _, span in _missing(jobs)))
         self._pause()
-
-    @contextmanager
-    def _replaying(self, job: Job) -> Iterator[None]:
-        self._check_share(job)
-        yield
 
     def _add(self, job: Job, span: range, records: NDArray[Any], log: Log) -> None:
         with self._arrival(span):
@@ -229,7 +258,7 @@ class Runner:
                 self._report(function, cause, "runs over 1% of its replications")
 
     def _close_open(self) -> None:
-        jobs, self._open, self._open_bytes, self._open_seconds = self._open, [], 0, 0.0
+        jobs, self._open = self._open.jobs, Batch(self.extent.reps)
         for job, outcome in zip(jobs, self._outcomes_of(jobs), strict=True):
             if outcome.reps:
                 self.outcomes[job.name] = self._closed(job, outcome)

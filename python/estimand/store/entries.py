@@ -38,7 +38,6 @@ class Entry:
     # Without its kept replications, which the piece has.
     outcome: Outcome
     piece: Piece
-    keep: int
     # Whether the piece has its sums too. Otherwise they cannot be added to.
     is_open: bool = True
     # The numbers of the kept replications, where the one stretch of them has gaps.
@@ -142,7 +141,7 @@ def _details(entry: Entry) -> dict[str, Any]:
         "python": sorted(outcome.interpreted),
         "fixed_truths": by_name(outcome.fixed_truths),
         "truth_mcse": by_name(outcome.truth_mcse),
-        "keep": entry.keep,
+        "keep": outcome.keep,
         "kept": references(piece.kept),
         "waiting": references(piece.waiting),
         "numbers": entry.numbers,
@@ -192,6 +191,7 @@ def _entry(folder: Path, own_id: str, scenario: str, details: Any, parts: list[A
         fixed_truths=arrays_by_name("fixed_truths"),
         truth_mcse=arrays_by_name("truth_mcse"),
         done=[range(*pair) for pair in details["done"]],
+        keep=details["keep"],
     )
     piece = Piece(kept=stretches(details["kept"]), waiting=stretches(details["waiting"]))
     if (more := details["open"]) is not None:
@@ -209,4 +209,4 @@ def _entry(folder: Path, own_id: str, scenario: str, details: Any, parts: list[A
         for function, kind, text, count, rep in more["log"]:
             piece.log.add(function, kind, text, rep, count)
     numbers = details["numbers"] and [(first, count) for first, count in details["numbers"]]
-    return Entry(scenario, outcome, piece, details["keep"], more is not None, numbers, own_id)
+    return Entry(scenario, outcome, piece, more is not None, numbers, own_id)

@@ -17,8 +17,6 @@ from estimand.store.manifest import Manifest
 SUMMARY, LOCK = "summary.parquet", ".lock"
 # An entry's state before last stays too, so that a damaged file costs only one save's work.
 _GENERATIONS = 2
-# How often a reader starts again because a run replaced a file under it.
-_ATTEMPTS = 5
 
 Folder = str | PathLike[str]
 
@@ -29,26 +27,21 @@ def path_of(folder: Folder) -> Path:
     return Path(folder).expanduser().absolute()
 
 
+def states_in(path: Path) -> list[Path]:
+    return sorted(path.glob(entries.PATTERN))
+
+
 class Contents:
     """The latest state of each entry, by scenario. Reading takes no lock."""
 
     def __init__(self, path: Path, scenarios: Collection[str] | None = None) -> None:
         self.path = path
-        for attempts_left in reversed(range(_ATTEMPTS)):
-            states = sorted(path.glob(entries.PATTERN))
-            try:
-                lost = self._read(states, scenarios)
-                if not lost or not attempts_left or self._is_as_listed(states):
-                    break
-            except StoreError:
-                if not attempts_left or self._is_as_listed(states):
-                    raise
+        states = states_in(path)
         self.number = int(states[-1].stem.partition("-")[2]) if states else 0
-        if lost:
+        if lost := self._read(states, scenarios):
+            if states != states_in(path):
+                raise StoreError(f"a run is writing to {path}")
             warn(f"{min(lost)} is missing, so the replications that rest on it count as not run")
-
-    def _is_as_listed(self, states: list[Path]) -> bool:
-        return states == sorted(self.path.glob(entries.PATTERN))
 
     def _read(self, states: list[Path], scenarios: Collection[str] | None) -> set[Path]:
         self.entries: defaultdict[str, dict[str, Entry]] = defaultdict(dict)

@@ -31,6 +31,8 @@ class Manifest:
     # The latest call. A result that was enumerated or summarized has none, but has `fixed`.
     origin: Origin | None
     fixed: dict[str, Any] = field(default_factory=dict)
+    # Those of earlier calls, where they were others.
+    earlier_versions: list[dict[str, str]] = field(default_factory=list)
 
     @classmethod
     def of(cls, result: Result) -> "Manifest":
@@ -155,7 +157,9 @@ class Manifest:
             same_function = any(one in earlier for one in prints)
             both = [*earlier, *(one for one in prints if one not in earlier)]
             known[role] = both[:1] + both[1:][1 - _MOST_FINGERPRINTS :] if same_function else prints
-        return replace(self, origin=replace(self.origin, fingerprints=known))
+        versions = [one for one in (*old.earlier_versions, old.versions) if one != self.versions]
+        origin = replace(self.origin, fingerprints=known)
+        return replace(self, origin=origin, earlier_versions=versions)
 
 
 def _changed(role: str, old: list[Fingerprint], new: list[Fingerprint], roughly: bool) -> list[str]:

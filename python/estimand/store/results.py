@@ -16,8 +16,11 @@ from estimand.provenance import Origin
 from estimand.result import Result
 from estimand.store.entries import Entry
 from estimand.store.files import StoreError, write_tables
-from estimand.store.folder import SUMMARY, Contents, Folder, Store, path_of
+from estimand.store.folder import SUMMARY, Contents, Folder, Store, path_of, states_in
 from estimand.store.manifest import Manifest
+
+# How often to start again because a run has replaced the files that were being read.
+_ATTEMPTS = 20
 
 
 def load(path: Folder) -> Result:
@@ -27,11 +30,22 @@ def load(path: Folder) -> Result:
     study's functions, so `.data()` cannot draw.
     """
     folder = path_of(path)
+    for _ in range(_ATTEMPTS):
+        states = states_in(folder)
+        try:
+            return _load(folder)
+        except StoreError:
+            if states == states_in(folder):
+                raise
+    return _load(folder)
+
+
+def _load(folder: Path) -> Result:
     manifest, contents = Manifest.read(folder), Contents(folder)
     found = (best(contents.of(name), manifest.origin) for name in manifest.scenarios)
     chosen = [entry for entry in found if entry is not None]
     lazily = sum(kept_bytes(entry) for entry in chosen) > KEPT_BYTES
-    result = manifest.result({one.scenario: one.opened(one.keep, lazily) for one in chosen})
+    result = manifest.result({one.scenario: one.opened(one.outcome.keep, lazily) for one in chosen})
     result.complete &= all(answers(entry, manifest.origin) for entry in chosen) and (
         manifest.origin is not None or len(chosen) == len(manifest.scenarios)
     )
@@ -49,7 +63,9 @@ def best(entries: list[Entry], origin: Origin | None) -> Entry | None:
 
 
 def kept_bytes(entry: Entry) -> int:
-    count = sum(len(range(one.first, min(one.span.stop, entry.keep))) for one in entry.stretches)
+    count = sum(
+        len(range(one.first, min(one.span.stop, entry.outcome.keep))) for one in entry.stretches
+    )
     return 8 * entry.outcome.record.width * count
 
 
@@ -76,7 +92,7 @@ def _adds_nothing(entry: Entry, old: Entry) -> bool:
 def _entry_of(name: str, outcome: Outcome) -> Entry:
     """It has boxes of its own, so that the result does not come to depend on the folder."""
     runs = united(range(first, first + count) for first, count in outcome.kept_runs)
-    columns, keep = outcome.kept_columns, max([0, *(run.stop for run in runs)])
+    columns, keep = outcome.kept_columns, outcome.keep
     piece, numbers = _own_piece(outcome), None
     if isinstance(columns, Joined):
         kept = [Stretch.of(one.first, one.size, one.box.columns) for one in columns.stretches]
@@ -90,13 +106,15 @@ def _entry_of(name: str, outcome: Outcome) -> Entry:
         numbers, keep = list(outcome.kept_runs), sum(count for _, count in outcome.kept_runs)
         kept = [Stretch.of(0, keep, columns)] * (keep > 0)
     if piece is None:
-        return Entry(name, outcome, Piece(kept=kept), keep, is_open=False, numbers=numbers)
+        return Entry(
+            name, replace(outcome, keep=keep), Piece(kept=kept), is_open=False, numbers=numbers
+        )
     blocks = united(
         range(first * _core.BLOCK, (first + (1 << height)) * _core.BLOCK)
         for first, height, _ in piece.trees
     )
     piece.kept = [part for span in blocks for part in within(kept, span)]
-    return Entry(name, outcome, piece, keep)
+    return Entry(name, outcome, piece)
 
 
 def _own_piece(outcome: Outcome) -> Piece | None:

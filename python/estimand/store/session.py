@@ -34,18 +34,20 @@ class StoredRunner(Runner):
         self._saved_at, self._saved_reps = time.monotonic(), 0
         self._closed_bytes = 0
 
-    def run(self) -> Result:
-        result = super().run()
+    def _deliver(self, result: Result) -> None:
         self.store.flush()
         write_summary(result, self.store.path)
-        return result
+
+    def _is_untouched(self, name: str) -> bool:
+        return not self.store.contents.of(name)
 
     def _keep(self, width: int) -> int:
         return self.options.kept(len(self.design.scenarios), width)
 
-    def _streams(self, keep: int, width: int) -> bool:
+    def _streams(self, keep: int, outcome: Outcome) -> bool:
         """Whether the kept replications are too many to hold in memory."""
-        return 8 * width * min(keep, self.extent.reps) * len(self.design.scenarios) > KEPT_BYTES
+        count = min(keep, outcome.reps)
+        return 8 * outcome.record.width * count * len(self.design.scenarios) > KEPT_BYTES
 
     def _usable(
         self, name: str, estimators: list[str], span: range, keep: int | None
@@ -66,7 +68,7 @@ class StoredRunner(Runner):
         if usable and self._is_finished(usable[0]):
             entry, width = usable[0], usable[0].outcome.record.width
             keep = self._keep(width)
-            self.outcomes[name] = outcome = entry.opened(keep, self._streams(keep, width))
+            self.outcomes[name] = outcome = entry.opened(keep, self._streams(keep, entry.outcome))
             outcome.parameters = self.design.scenarios[name]
             self.progress.expect(-len(self._first_span))
             return
@@ -107,7 +109,7 @@ class StoredRunner(Runner):
     def _start(self, job: Job, span: range) -> None:
         self._set_span(job, span)
         self.progress.expect(-sum(map(len, job.collector.done)))
-        self._enlist(job)
+        self._open.add(job)
 
     def _spliced(self, name: str, donor: Entry, span: range) -> Job:
         """Only the estimators that the donor lacks are run; the others' records are its own."""
@@ -140,8 +142,7 @@ class StoredRunner(Runner):
 
     def _note(self, job: Job, outcome: Outcome) -> Entry:
         assert job.entry is not None
-        entry = Entry(job.name, replace(outcome), job.collector.piece(), job.collector.keep)
-        entry.id = job.entry
+        entry = Entry(job.name, replace(outcome), job.collector.piece(), id=job.entry)
         self.store.add(entry)
         self._saved[job] = outcome.reps
         return entry
@@ -155,7 +156,7 @@ class StoredRunner(Runner):
             if isinstance(box.columns, list)
             for column in box.columns
         )
-        return entry.opened(keep, self._streams(keep, outcome.record.width))
+        return entry.opened(keep, self._streams(keep, outcome))
 
     def _wants_pause(self) -> bool:
         return (

@@ -101,6 +101,9 @@ def _survey(paths: list[Path]) -> tuple[Manifest, list[Path], dict[str, None]]:
             problems.append(str(error))
             continue
         study = next((study for study in studies if not _foreign(study[0], manifest)), None)
+        if study is None and len(studies) > _MOST_NAMED:
+            problems.append(f"{path} is foreign")
+            continue
         if study is None:
             studies.append((manifest, defaultdict(list)))
             study = studies[-1]
@@ -115,7 +118,7 @@ def _survey(paths: list[Path]) -> tuple[Manifest, list[Path], dict[str, None]]:
     studies.sort(key=lambda study: -len(study[1]))
     manifest, folders = studies[0]
     assert manifest.origin and manifest.origin.extent.shard
-    for other, its in studies[1 : 1 + _MOST_NAMED]:
+    for other, its in studies[1:]:
         names = _some(path for own in its.values() for path in own)
         problems.append(f"{names}: foreign, since {', and '.join(_foreign(manifest, other))}")
     shards = manifest.origin.extent.shard[1]
@@ -168,7 +171,7 @@ class _Merger:
         # The last shard is never empty.
         if (entries := self._entries(len(self.paths) - 1, self.origin.scenarios)) is None:
             raise self._unfinished()
-        kept = sum(8 * one.outcome.record.width * min(one.keep, reps) for one in entries)
+        kept = sum(8 * one.outcome.record.width * min(one.outcome.keep, reps) for one in entries)
         self._lazily = kept > KEPT_BYTES
         group, size = [], 0
         for entry in entries:
@@ -201,7 +204,7 @@ class _Merger:
                 own.parameters,
                 own.record,
                 self.level,
-                entry.keep,
+                own.keep,
                 fixed_truths=own.fixed_truths,
                 truth_mcse=own.truth_mcse,
             )

@@ -12,7 +12,7 @@ use crate::{Error, Result, require};
 use std::ops::Range;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use std::sync::{Mutex, MutexGuard, mpsc};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 /// A task is about this many elements of work for each lane: a millisecond or two.
 const TASK_WORK: usize = 1 << 23;
@@ -21,6 +21,8 @@ const TALLY_WORK: usize = 16;
 /// Workers are limited so that their rows together take no more than this.
 const MEMORY_FOR_WORKERS: usize = 3 << 30;
 const POLL: Duration = Duration::from_millis(50);
+/// A host whose poll took this long has work of its own to go on with, and is not kept waiting.
+const BUSY: Duration = Duration::from_micros(200);
 
 pub struct Job<'a> {
     pub plan: &'a Plan,
@@ -89,8 +91,9 @@ pub fn run(isa: Isa, jobs: &[Job], workers: usize, host: &mut impl Host) -> Resu
             .map_while(|requests| spawn(requests).ok())
             .collect();
         require!(!threads.is_empty(), "the system would not start a thread");
+        let mut patience = Duration::ZERO;
         loop {
-            let served = match inbox.recv_timeout(POLL) {
+            let served = match inbox.recv_timeout(patience) {
                 Ok(Replay { job, replications, mut records, reply }) => {
                     !shared.cancelled.load(Relaxed)
                         && host.replay(job, &replications, &mut records)
@@ -99,10 +102,12 @@ pub fn run(isa: Isa, jobs: &[Job], workers: usize, host: &mut impl Host) -> Resu
                 Err(mpsc::RecvTimeoutError::Timeout) => true,
                 Err(mpsc::RecvTimeoutError::Disconnected) => break,
             };
+            let polled = Instant::now();
             let going_on = !shared.cancelled.load(Relaxed) && served;
             if !(going_on && host.poll(shared.done.load(Relaxed))) {
                 shared.cancelled.store(true, Relaxed);
             }
+            patience = if polled.elapsed() > BUSY { Duration::ZERO } else { POLL };
             shared.paused.fetch_or(host.wants_pause(), Relaxed);
         }
         let crashed = |_| Err(Error::Invalid("a worker thread crashed".into()));
