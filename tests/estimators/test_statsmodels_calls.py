@@ -38,7 +38,7 @@ def reported(fit):
 
 
 def by_name(fit, name="x"):
-    lower, upper = fit.conf_int().loc[name]
+    lower, _ = fit.conf_int().loc[name]
     return {
         "value": fit.params[name],
         "se": fit.bse[name],

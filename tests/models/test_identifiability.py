@@ -134,7 +134,7 @@ def test_identified_but_not_regular(model, parameters):
     finding = model.identifiability(**parameters)
     assert (finding.identified, finding.regular) == (True, False)
     with pytest.raises(es.NotRegularError):
-        model.cramer_rao(list(model.space)[0], **parameters)
+        model.cramer_rao(None, **parameters)
 
 
 def test_a_rare_outcome_is_not_mistaken_for_a_ridge():

@@ -76,7 +76,7 @@ class Regression:
         """`fit(self, (XᵀWX)⁻¹)` gives coefficients, their covariance and anything else.
 
         An ill-conditioned X is first made nearly orthonormal, by two passes of shifted Cholesky QR
-        (Fukaya and others 2020). That is as accurate as Householder QR, and is only matrix products.
+        (Fukaya and others 2020). That is as accurate as Householder QR, in matrix products alone.
         """
         gram = self.gram(self.weights)
         scales = np.sqrt(np.diagonal(gram))
@@ -145,6 +145,7 @@ def per_row(values: Any, name: str, x: Any, dtype: Any = float) -> Any:
     values = values[:, 0] if values.ndim == 2 and values.shape[1] == 1 else values
     if values.ndim != 1 or (not is_symbolic((values.shape, x.shape)) and len(values) != len(x)):
         raise ValueError(
-            f"{name} must have one value for each of the {x.shape[0]} rows of X, but has shape {values.shape}"
+            f"{name} must have one value for each of the {x.shape[0]} rows of X, but has shape "
+            f"{values.shape}"
         )
     return values

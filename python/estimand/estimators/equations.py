@@ -145,7 +145,8 @@ def _finish(
         if not objective.is_contrast:
             require(
                 solution.outcome != int(Outcome.STALLED),
-                "no root was found: the sum of psi stopped short of 0. There may be none, or try another start.",
+                "no root was found: the sum of psi stopped short of 0. There may be none, or try "
+                "another start.",
             )
         require_convergence(solution.outcome, what)
     cov = sandwich(solution, objective.scores(theta)) if has_rows and not is_rough else None
@@ -156,6 +157,7 @@ def _finish(
         )
     if is_rough and has_rows:
         warn(
-            f"{what} is not smooth enough for the sandwich formula, so there is no SE; es.bootstrap can give one"
+            f"{what} is not smooth enough for the sandwich formula, so there is no SE; "
+            "es.bootstrap can give one"
         )
     return theta, None if is_rough else cov

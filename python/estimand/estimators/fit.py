@@ -58,7 +58,8 @@ class Fit(Estimate):
     def position(self, key: Any) -> Any:
         if isinstance(key, str) and key not in self.names:
             raise KeyError(
-                f"there is no parameter {key!r}; they are {', '.join(self.names)}.{suggestion(key, self.names)}"
+                f"there is no parameter {key!r}; they are "
+                f"{', '.join(self.names)}.{suggestion(key, self.names)}"
             )
         return self.names.index(key) if isinstance(key, str) else key
 

@@ -167,7 +167,8 @@ def glm(
         ran_off = (outcome == int(Outcome.DIVERGED)) | (outcome == int(Outcome.SINGULAR))
         require(
             ~ran_off,
-            "there is no finite maximum likelihood estimate: separation (some combination of the columns predicts y perfectly in some rows)",
+            "there is no finite maximum likelihood estimate: separation (some combination of the "
+            "columns predicts y perfectly in some rows)",
         )
     require_convergence(outcome, "the likelihood", "Look for extreme values.")
     df = None if clusters is None else data.cluster_count - 1

@@ -251,7 +251,8 @@ def permutation_test(
     ]
     if kind not in ("groups", "pairings", "signs") or (len(samples) == 1) != (kind == "signs"):
         raise ValueError(
-            f"kind must be 'groups' or 'pairings' for several samples, or 'signs' for one, but is {kind!r} for {len(samples)}"
+            "kind must be 'groups' or 'pairings' for several samples, or 'signs' for one, but is "
+            f"{kind!r} for {len(samples)}"
         )
     each, resamples = (
         _Statistic(statistic, columns_of(tuple(samples)) if kind == "pairings" else samples),

@@ -25,7 +25,7 @@ def without_derivatives(objective: Objective, theta: Any, bounds: Any) -> Any:
 
 
 def _is_rough(scores: ByRow, theta: Any) -> bool:
-    """Whether the residual changes about as much over a small move as over one ten times as long."""
+    """Whether the residual changes in steps, rather than in proportion to a move."""
     scale = np.where(theta != 0, np.abs(theta), 1.0)
 
     def change(move: Any) -> Any:

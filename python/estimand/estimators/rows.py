@@ -27,7 +27,7 @@ from estimand.trace.rules.selections import paired
 from estimand.trace.sandbox import Sandbox
 from estimand.trace.values import BOOL, FLOAT, INT, Array, Selection, array, flag
 
-# From the function's result and the derivatives along its last argument, the arrays that are wanted.
+# The arrays that are wanted, from the result and the derivatives along the last argument.
 Derive = Callable[[Ref, Gradients], Sequence[Any]]
 
 # The results for this many numbers are held at once.
@@ -50,7 +50,8 @@ def columns_of(data: Any) -> tuple[Any, ...]:
     lengths = [part.shape[0] if part.ndim else 0 for part in parts]
     if not is_symbolic(lengths) and (len(set(lengths)) > 1 or lengths[0] == 0):
         raise ValueError(
-            f"the data must be arrays with the same number of rows, at least one, but have {lengths}"
+            "the data must be arrays with the same number of rows, at least one, but have "
+            f"{lengths}"
         )
     return parts
 
@@ -105,7 +106,7 @@ class _Lifted:
 
 
 class _Compiled:
-    """For real data. Records hold the status, then the outputs; inputs hold the row, then the rest."""
+    """For real data. A record is the status and the outputs; the inputs are the arguments."""
 
     def __init__(
         self, function: Any, examples: Sequence[tuple[Shape, Any]], derives: Sequence[Derive]
@@ -270,7 +271,7 @@ class RowFunction:
             inputs[:, inputs.shape[1] - extra.size :] = extra
             records = np.empty((len(inputs), ends[-1]))
             plan.evaluate(0, records, inputs)
-            for row in np.flatnonzero(records[:, 0]):
+            for row in np.flatnonzero(records[:, 0]).tolist():
                 # Python raises the error; or it gives the result, and the derivatives stay unknown.
                 records[row, 1:] = np.nan
                 if derive is result_only:

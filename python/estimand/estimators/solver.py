@@ -79,7 +79,8 @@ class Solution(NamedTuple):
 def require_convergence(outcome: Any, what: str, remedy: str = "Try another start.") -> None:
     for failure, message in {
         Outcome.BAD_START: f"{what} or its derivative is not finite at the start",
-        Outcome.SINGULAR: "the Jacobian is singular: these data do not fix every parameter, or the start is on a flat place",
+        Outcome.SINGULAR: "the Jacobian is singular: these data do not fix every parameter, "
+        "or the start is on a flat place",
         Outcome.DIVERGED: "the estimate diverges to infinity",
         Outcome.STALLED: f"no solution was found: {what} stopped improving short of one. {remedy}",
         Outcome.NOT_A_MINIMUM: f"the solver came to a saddle point. {remedy}",
@@ -186,6 +187,7 @@ class _Driver:
         stuck = (damping > _MOST_DAMPING) | np.all(trial == theta) & ~kept
 
         outcome: Any = 0.0
+        result: Any
         for condition, result in [
             (stuck, np.where(regular, float(Outcome.STALLED), float(Outcome.SINGULAR))),
             (small & ~regular, Outcome.SINGULAR),

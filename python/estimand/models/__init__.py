@@ -1,4 +1,4 @@
-"""Likelihood models, and a catalogue of ready ones: `es.models.gamma`, `es.models.ar1` and so on."""
+"""Likelihood models, and a catalogue of ready ones such as `es.models.gamma`."""
 
 from estimand.models.catalogue import (
     ar1,

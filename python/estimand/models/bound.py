@@ -53,7 +53,7 @@ def is_of_parameters(estimand: Any, names: Any, space: Any) -> bool:
 def against_bound(result: "Result") -> "pd.DataFrame":
     from estimand.theory.findings import Findings
 
-    model = result.design and result.design.likelihood
+    model: Any = result.design and result.design.likelihood
     if result.design is None or model is None:
         raise ValueError("the bound needs a study whose model is an es.Model")
     estimands = {
@@ -63,7 +63,8 @@ def against_bound(result: "Result") -> "pd.DataFrame":
     }
     if not estimands:
         raise ValueError(
-            "the bound needs an estimand that is a parameter's name, or a function of the parameters"
+            "the bound needs an estimand that is a parameter's name, or a function of the "
+            "parameters"
         )
     rows, columns = result.measured
     which = [

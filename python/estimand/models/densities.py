@@ -113,7 +113,8 @@ def _wald(x: Any, mean: Any, scale: Any) -> Terms:
 
 def _multivariate_normal(x: Any, mean: Any, cov: Any) -> Terms:
     """Each coordinate given those before it, which needs no factorisation to differentiate."""
-    rest, terms = x - mean, []
+    rest = x - mean
+    terms: list[tuple[Any, Any]] = []
     for _ in range(len(mean)):
         first, slopes = rest[..., 0], cov[0, 1:] / cov[0, 0] if len(cov) > 1 else None
         terms += _normal(first, 0.0, np.sqrt(cov[0, 0]))

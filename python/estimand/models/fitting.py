@@ -194,7 +194,8 @@ def _require_maximum(likelihood: Likelihood, start: Any, solution: Solution) -> 
     failed = outcome != int(Outcome.CONVERGED)
     require(
         ~(failed & on_the_edge),
-        "the likelihood is unbounded, or has no maximum: it keeps rising towards the edge of the parameter space",
+        "the likelihood is unbounded, or has no maximum: it keeps rising towards the edge of the "
+        "parameter space",
     )
     require(
         outcome != int(Outcome.DIVERGED),
@@ -202,7 +203,8 @@ def _require_maximum(likelihood: Likelihood, start: Any, solution: Solution) -> 
     )
     require(
         outcome != int(Outcome.SINGULAR),
-        "the likelihood has a ridge, so no one point is its maximum; see the model's identifiability()",
+        "the likelihood has a ridge, so no one point is its maximum; see the model's "
+        "identifiability()",
     )
     require_convergence(outcome, "the log-likelihood", "Give start=.")
 
@@ -231,7 +233,8 @@ class ModelFit(Fit):
         index = range(len(self))[self.position(key)]
         require(
             np.logical_not(self.maximum.is_pinned),
-            "a profile interval needs a maximum that is not on the edge of the support or the constraint",
+            "a profile interval needs a maximum that is not on the edge of the support or the "
+            "constraint",
         )
         z = -special.ndtri(alpha_of(checked_level(self.level if level is None else level)) / 2)
         with np.errstate(all="ignore"):
@@ -243,7 +246,7 @@ class ModelFit(Fit):
 
 
 class _Bracket(NamedTuple):
-    """Distances from the estimate: one known to be inside the interval, one outside, and the next."""
+    """Distances from the estimate: one inside the interval, one outside, and the next to try."""
 
     inside: Any
     outside: Any
@@ -358,7 +361,8 @@ def _corner(likelihood: Likelihood, solution: Solution) -> Any:
     )
     if found is not None:
         warn(
-            "the likelihood has a corner at its maximum, so there is no SE; es.bootstrap can give one"
+            "the likelihood has a corner at its maximum, so there is no SE; es.bootstrap can give "
+            "one"
         )
     return found
 
@@ -369,7 +373,8 @@ def _covariance(likelihood: Likelihood, solution: Solution, interval: str) -> An
     scores = likelihood.evaluate("terms", solution.theta, 1)[1][0]
     if len(scores) == 1:
         raise ValueError(
-            "sandwich intervals need a log-likelihood with a term for each observation, but this has only one"
+            "sandwich intervals need a log-likelihood with a term for each observation, but this "
+            "has only one"
         )
     return sandwich(solution, scores)
 
@@ -380,7 +385,8 @@ def _notes(result: ModelFit, is_pinned: bool) -> list[str]:
     likelihood, notes = result.likelihood, []
     if is_pinned:
         notes.append(
-            "No SEs: the support moves with the parameters, or the maximum is on the edge of the constraint."
+            "No SEs: the support moves with the parameters, or the maximum is on the edge of the "
+            "constraint."
         )
     if bound := [
         name
@@ -388,7 +394,8 @@ def _notes(result: ModelFit, is_pinned: bool) -> list[str]:
         if held
     ]:
         notes.append(
-            f"No SE for {', '.join(bound)}: the maximum is on a bound. A profile interval still serves."
+            f"No SE for {', '.join(bound)}: the maximum is on a bound. A profile interval still "
+            "serves."
         )
     if likelihood.prior is not None:
         curvature = -likelihood.evaluate("summary", result.params, 2)[2][0, VALUE]

@@ -20,7 +20,7 @@ STARTS = 60
 _MOST_WORK = 3e8
 # Log-likelihoods that differ by less than this, per root of the data's size, are the same.
 _SAME = 1e-8
-# As shares of the parameters' scales: how far along a flat direction to look, and what is "another".
+# In the parameters' scales: how far along a flat direction to look, and what counts as a twin.
 _RIDGE_STEPS, _APART = (0.1, -0.1, 0.01, -0.01), 1e-3
 
 
@@ -238,12 +238,14 @@ def identifiability(point: Point, estimand: Any, starts: int = STARTS) -> Findin
         else "The estimand"
     )
     lines = [
-        f"{subject} is {'' if kind == 'identified' else 'not '}identified at {_at(point.theta, space.labels)}."
+        f"{subject} is {'' if kind == 'identified' else 'not '}identified at "
+        f"{_at(point.theta, space.labels)}."
     ]
     if ridge:
         directions = "; ".join(in_words(direction, space.labels) for direction in flat)
         lines.append(
-            f"The information is singular, and the law stays the same along a ridge in the direction {directions}."
+            "The information is singular, and the law stays the same along a ridge in the "
+            f"direction {directions}."
         )
         lines += [] if on_ridge else [f"{subject} is constant along it."]
     elif not flat and not search.is_moving:
@@ -251,7 +253,8 @@ def identifiability(point: Point, estimand: Any, starts: int = STARTS) -> Findin
     lines += [f"{_at(theta, space.labels)} gives the same law." for theta in listed[:3]]
     lines += [f"The model is not regular: {reason}." for reason in reasons]
     lines.append(
-        f"Searched: {starts} starts (swaps, reflections and random jumps) for equal log-likelihoods on {len(search.own)} data sets. "
+        f"Searched: {starts} starts (swaps, reflections and random jumps) for equal "
+        f"log-likelihoods on {len(search.own)} data sets. "
         "A search can find a twin, but cannot prove that there is none."
     )
     return Finding(

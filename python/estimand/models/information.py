@@ -33,7 +33,8 @@ def information(point: "Point") -> Any:
         return exact
     estimate, error = _by_simulation(point)
     warn(
-        f"the information is simulated, with a Monte Carlo SE of up to {100 * error:.2g}% of its diagonal"
+        f"the information is simulated, with a Monte Carlo SE of up to {100 * error:.2g}% of its "
+        "diagonal"
     )
     return estimate
 
@@ -114,7 +115,7 @@ def flat_directions(matrix: Any) -> list[Any]:
 
 def in_words(direction: Any, labels: Sequence[str]) -> str:
     parts = [
-        f"{'−' if weight < 0 else '+'} {'' if np.isclose(abs(weight), 1) else f'{abs(weight):.4g}·'}{label}"
+        f"{'−' if weight < 0 else '+'} {abs(weight):.4g}·{label}".replace(" 1·", " ")
         for weight, label in zip(direction, labels, strict=True)
         if weight
     ]

@@ -112,7 +112,8 @@ class Likelihood:
             )
             if not rows.is_exact and self.model.loglik is None:
                 raise NoLikelihoodError(
-                    f"the likelihood cannot be read off the model, because {rows.refusal or 'the data are not all numbers'}. "
+                    "the likelihood cannot be read off the model, because "
+                    f"{rows.refusal or 'the data are not all numbers'}. "
                     "Give es.Model a loglik=, a function of the data and the parameters."
                 )
             self._views[name] = rows
@@ -201,7 +202,8 @@ class Likelihood:
                     else f"only {', '.join(map(str, given))}"
                 )
                 refuse(
-                    f"it returns {repr(name) if form.is_named else 'an array'} of shape {ref.shape}, but the data have {has}"
+                    f"it returns {repr(name) if form.is_named else 'an array'} of shape "
+                    f"{ref.shape}, but the data have {has}"
                 )
             data[index] = numbers(given[name])
         return Reader(recording, data, theta.ref).reading()

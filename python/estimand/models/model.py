@@ -15,6 +15,7 @@ from estimand.models.likelihood import Data, Likelihood
 from estimand.models.point import Point
 from estimand.models.space import Space
 from estimand.signatures import ModelSignature, suggestion
+from estimand.source import name_of
 from estimand.trace.dispatch import ALWAYS, BOUND, plain
 
 if TYPE_CHECKING:
@@ -51,7 +52,8 @@ class Model:
         for name in self.space:
             if name not in names:
                 raise TypeError(
-                    f"space has {name!r}, which the model does not take. Its parameters are: {', '.join(names)}.{suggestion(name, names)}"
+                    f"space has {name!r}, which the model does not take. Its parameters are: "
+                    f"{', '.join(names)}.{suggestion(name, names)}"
                 )
 
     @property
@@ -66,10 +68,10 @@ class Model:
         return self.function(*args, **parameters)
 
     def __repr__(self) -> str:
-        return f"Model({getattr(self.function, '__name__', self.function)}, unknown: {', '.join(self.space)})"
+        return f"Model({name_of(self.function)}, unknown: {', '.join(self.space)})"
 
     def _likelihood(self, data: Any, constants: dict[str, Any], prior: Any = None) -> Likelihood:
-        """One constant that is left out is taken to be the number of rows, and checked by the shapes."""
+        """One constant that is left out is taken to be the number of rows; the shapes check it."""
         stacked, signature = Data.stacked([data]), self.signature
         missing = [
             name
@@ -118,7 +120,8 @@ class Model:
         for name in [*constants, *(prior if isinstance(prior, Mapping) else ())]:
             if (name in self.space) == (name in constants):
                 raise TypeError(
-                    f"fit takes constants by name and priors for unknown parameters, but {name!r} is not one. The unknown parameters are: {', '.join(self.space)}."
+                    f"fit takes constants by name and priors for unknown parameters, but {name!r} "
+                    f"is not one. The unknown parameters are: {', '.join(self.space)}."
                 )
         return fitting.fit(self._likelihood(data, constants, prior), start or {}, interval, level)
 
@@ -157,7 +160,8 @@ class Model:
                     return
                 if not finding.identified:
                     warn(
-                        f"estimand {name!r} is not identified, so no estimator is consistent for it. {finding.evidence}"
+                        f"estimand {name!r} is not identified, so no estimator is consistent for "
+                        f"it. {finding.evidence}"
                     )
                     break
 

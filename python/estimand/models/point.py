@@ -97,7 +97,8 @@ class Point:
             )
         if estimand not in (*self.space, *self.space.labels):
             raise ValueError(
-                f"{estimand!r} is not one of the parameters ({', '.join(self.space)}).{suggestion(estimand, self.space)}"
+                f"{estimand!r} is not one of the parameters "
+                f"({', '.join(self.space)}).{suggestion(estimand, self.space)}"
             )
         index = self.space.named(np.arange(len(self.theta))).get(estimand)
         index = self.space.labels.index(estimand) if index is None else index

@@ -90,7 +90,7 @@ def _quantile(family: Any, shapes: tuple[Any, ...], z: Any) -> Any:
 
 
 def _rule(family: Any, shapes: tuple[Any, ...], points: int, most: int) -> tuple[Any, Any]:
-    """Normal scores and their weights: a trapezoid rule, or one point in each step of a discrete law."""
+    """Normal scores and their weights. A discrete law gets one point in each of its steps."""
     if not isinstance(family, stats.rv_discrete):
         z, weights = special.roots_hermitenorm(points)
         if points > 12:

@@ -103,7 +103,7 @@ class Reader:
             {*self.draws, *between(self.graph, self.draws, roots)} if self.draws else set()
         )
         # For each node: where the value of each element is, or −1.
-        self.known: dict[int, tuple[Places, Places]] = {}
+        self.known: dict[int, Places] = {}
         # The elements that some returned value has been traced to.
         self.claimed: dict[int, Places] = {}
         self.rebuilt: dict[int, int] = {}
@@ -151,7 +151,7 @@ class Reader:
             yield from self._leaves(int(owner[group[0]]), place[group], values[group])
 
     def _at(self, node: int, places: Places) -> Ref | None:
-        """Elements of a node, in terms of the data and the parameters, if they are determined yet."""
+        """Elements of a node in terms of the data and parameters, if they are determined yet."""
         graph = self.graph
         if node not in self.random:
             return graph.take(node, places)
@@ -202,9 +202,7 @@ class Reader:
 
     def _remember(self, node: int, places: Places, values: Any) -> None:
         self._claim(node, places)
-        owner, place = self.known.setdefault(
-            node, tuple(np.full((2, size_of(self.graph, node)), -1))
-        )
+        owner, place = self.known.setdefault(node, np.full((2, size_of(self.graph, node)), -1))
         ref = array(values).ref.broadcast(places.shape)
         owner[places], place[places] = ref.node, positions(ref)
 
@@ -244,7 +242,8 @@ class Reader:
         found = [self._at(ref.node, where) for ref, where in zip(refs, wanted, strict=False)]
         if found.count(None) != 1:
             refuse(
-                "a returned value depends on several draws that are not returned, or is sorted or summarised"
+                "a returned value depends on several draws that are not returned, or is sorted or "
+                "summarised"
             )
         slot, others = found.index(None), [_collapsed(ref) for ref in found if ref]
         source = self.draws.get(refs[slot].node)
@@ -256,7 +255,8 @@ class Reader:
             return None
         if (detail, slot) not in _INVERSES:
             refuse(
-                f"a returned value comes from its draw by a step that cannot be undone ({detail.lower()})"
+                "a returned value comes from its draw by a step that cannot be undone "
+                f"({detail.lower()})"
             )
         inner, log_slope = _INVERSES[detail, slot](values, *others)
         return self._undo(refs[slot].node, wanted[slot], inner, jacobian + log_slope)
@@ -296,7 +296,7 @@ class Reader:
             )
             for ref in draw.parameters
         ]
-        parameters = [
+        parameters: list[Any] = [
             ref and numbers(as_array(ref) if not ref.shape else _whole(ref))[()] for ref in refs
         ]
         seen = np.flatnonzero(self.known[node][0] >= 0)
@@ -366,7 +366,7 @@ class Reader:
             }
 
     def _only_scaled(self, slack: Any, x: Any) -> bool:
-        """Whether a slack is a value whose sign no parameter changes, as in `scale * exponential`."""
+        """Whether no parameter can change the sign of a slack, as in `scale * exponential`."""
         if slack is not x:
             return False
         node = x.ref.node

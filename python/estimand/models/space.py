@@ -16,7 +16,8 @@ class Space(Mapping[str, tuple[Any, Any]]):
     def __init__(self, bounds: Any) -> None:
         if not isinstance(bounds, Mapping) or not bounds:
             raise TypeError(
-                f"space must be a dict from the unknown parameters to their (low, high), but is {bounds!r}"
+                "space must be a dict from the unknown parameters to their (low, high), but is "
+                f"{bounds!r}"
             )
         self.bounds = {name: _checked(name, pair) for name, pair in bounds.items()}
         self.low, self.high = (
@@ -61,7 +62,8 @@ class Space(Mapping[str, tuple[Any, Any]]):
             value = numbers(parameters.get(name, missing))
             if name in parameters and value.shape != self.shape(name):
                 raise ValueError(
-                    f"the parameter {name!r} must have shape {self.shape(name)}, but has {value.shape}"
+                    f"the parameter {name!r} must have shape {self.shape(name)}, but has "
+                    f"{value.shape}"
                 )
             parts.append(np.broadcast_to(value, self.shape(name)).reshape(-1))
         return np.concatenate(parts)

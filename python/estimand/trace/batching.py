@@ -10,7 +10,7 @@ from estimand.trace.path import current, refuse
 
 
 class Batch:
-    """Each node's new value has the shape (rows, its size), or (1, its size) if no row affects it."""
+    """A node's new value has the shape (rows, its size), or (1, its size) if no row affects it."""
 
     def __init__(self, values: dict[int, Ref]) -> None:
         self.graph = current().graph

@@ -1,4 +1,4 @@
-"""Loops and rare cases for this package's own algorithms, which run on real and traced arrays alike.
+"""Loops and rare cases for this package's own algorithms, on real and traced arrays alike.
 
 Unlike Python's `while` and `if`, they do not split the trace into paths.
 """

@@ -247,7 +247,8 @@ class Model(_Unknown):
             self.family = _GLM_FAMILIES.get((type(family).__name__, type(family.link).__name__))
         if kind == "GLM" and self.family is None:
             refuse(
-                "statsmodels' GLM is native for the binomial with a logit or probit link, and the Poisson with a log link"
+                "statsmodels' GLM is native for the binomial with a logit or probit link, and the "
+                "Poisson with a log link"
             )
         if (
             (weights is not None) != (kind == "WLS")

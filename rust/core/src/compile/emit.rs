@@ -176,6 +176,10 @@ impl Emitter<'_> {
         let most =
             (TILE_ROWS / peak / self.lowering.groups).max(SMALLEST_TILE.div_ceil(widest.min(2)));
         let most = if widest >= SMALLEST_TILE / 4 { (TILE_ROWS / peak).max(1) } else { most };
+        // A large product reloads all its sums for each tile.
+        let sums =
+            |id: &NodeId| matches!(nodes[*id].op, Op::Contract { .. }) && nodes[*id].dims[0] == 1;
+        let most = if members.iter().any(sums) { most.max(SMALLEST_TILE / 2) } else { most };
         // Equal tiles, in multiples of four as the reductions require.
         let rows = len.div_ceil(len.div_ceil(most)).next_multiple_of(4).min(len);
         let full = (len - 1) / rows;

@@ -9,6 +9,7 @@ use crate::kernels::{
 };
 use std::cell::RefCell;
 use std::collections::HashMap;
+use std::ops::RangeInclusive;
 use std::sync::Arc;
 
 /// A node's memory. Constants have no rows for each group: all groups share them.
@@ -112,40 +113,44 @@ pub struct Lowering<'a> {
     pub nodes: &'a [Node],
     pub slots: Vec<Slot>,
     pub groups: usize,
-    /// For each sort of one array, the ranks that something reads.
-    wanted: HashMap<NodeId, Vec<bool>>,
-    networks: RefCell<HashMap<Vec<bool>, Arc<Network>>>,
+    /// For each sort of one array, the runs of ranks that something reads.
+    wanted: HashMap<NodeId, Windows>,
+    networks: RefCell<HashMap<(usize, Windows), Arc<Network>>>,
 }
 
-/// Past this length a sort uses no network, so its wanted ranks are of no use.
-const LONGEST_PRUNED: usize = 1 << 14;
+type Windows = Vec<RangeInclusive<usize>>;
+
+/// Joins the runs that overlap or touch.
+fn merged(mut windows: Windows) -> Windows {
+    windows.sort_by_key(|window| *window.start());
+    windows.dedup_by(|next, kept| {
+        let joins = *next.start() <= kept.end() + 1;
+        if joins {
+            *kept = *kept.start()..=*next.end().max(kept.end());
+        }
+        joins
+    });
+    windows
+}
 
 impl<'a> Lowering<'a> {
     pub fn new(nodes: &'a [Node], outputs: &[Output], groups: usize) -> Self {
-        let mut wanted = HashMap::new();
-        let reads = nodes.iter().flat_map(|node| {
+        let mut wanted: HashMap<_, Windows> = HashMap::new();
+        let live = nodes.iter().zip(super::needed(nodes, outputs)).filter(|(_, needed)| *needed);
+        let reads = live.flat_map(|(node, _)| {
             (0..node.args.len()).map(|slot| (node.args[slot], node.arg_dims(slot)))
         });
         for (view, dims) in
             reads.chain(outputs.iter().map(|output| (output.view, [output.len, 1, 1, 1])))
         {
             let source = &nodes[view.node];
-            if matches!(source.op, Op::Sort)
-                && source.size() == source.dims[1]
-                && source.size() <= LONGEST_PRUNED
-            {
-                let ranks = wanted.entry(view.node).or_insert_with(|| vec![false; source.size()]);
+            if matches!(source.op, Op::Sort) && source.size() == source.dims[1] {
                 let (low, high) = view.layout.span(dims);
-                ranks[low as usize..=high as usize].fill(true);
+                wanted.entry(view.node).or_default().push(low as usize..=high as usize);
             }
         }
-        Self {
-            nodes,
-            slots: vec![Slot::default(); nodes.len()],
-            groups,
-            wanted,
-            networks: RefCell::default(),
-        }
+        let slots = vec![Slot::default(); nodes.len()];
+        Self { nodes, slots, groups, wanted, networks: RefCell::default() }
     }
 
     pub fn operand(&self, view: &View) -> Operand {
@@ -203,13 +208,10 @@ impl<'a> Lowering<'a> {
     }
 
     fn network(&self, id: NodeId) -> Arc<Network> {
-        let all = || vec![true; self.nodes[id].dims[1].min(LONGEST_PRUNED + 1)];
-        let wanted = self.wanted.get(&id).cloned().unwrap_or_else(all);
-        let mut networks = self.networks.borrow_mut();
-        networks
-            .entry(wanted)
-            .or_insert_with_key(|wanted| Arc::new(Network::new(wanted.clone())))
-            .clone()
+        let len = self.nodes[id].dims[1];
+        let wanted = self.wanted.get(&id).cloned().map_or_else(|| vec![0..=len - 1], merged);
+        let build = |(len, wanted): &(usize, Windows)| Arc::new(Network::new(*len, wanted));
+        self.networks.borrow_mut().entry((len, wanted)).or_insert_with_key(build).clone()
     }
 
     pub fn lower(&self, id: NodeId, scratch: Slot, tile: Option<Tile>) -> Vec<Instruction> {

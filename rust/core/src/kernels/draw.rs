@@ -63,8 +63,9 @@ pub fn input<S: Simd>(s: S, instruction: &Instruction, context: &Context, start:
             &inputs.values[(first + lane).min(last) * inputs.width + start..][..job.len]
         });
         let out = job.strip(0);
+        let element = inlined!(|row: usize| by_lane(s, inlined!(|lane: usize| records[lane][row])));
         for row in 0..job.len {
-            out.set(row, by_lane(s, inlined!(|lane: usize| records[lane][row])));
+            out.set(row, element(row));
         }
     })
 }

@@ -9,6 +9,7 @@ mod elementwise;
 mod fold;
 mod indexing;
 mod linalg;
+mod select;
 mod sort;
 
 pub use contract::{Block, Terms};

@@ -1,29 +1,42 @@
 //! Sorting by Batcher's odd-even merge network, which treats every lane alike.
 
-use super::{Context, Instruction, Job, SCRATCH, for_each_job};
+use super::{Context, Instruction, SCRATCH, for_each_job, select};
 use crate::simd::*;
+use std::ops::RangeInclusive;
 
 /// Past this length the rows leave the cache, and sorting each lane alone is quicker.
 const LONGEST: usize = 1 << 14;
 
-/// The pairs of positions to put in order, one after another.
-pub struct Network(Vec<[u16; 2]>);
+/// Past this length, selection is quicker than a network where few ranks are wanted.
+const SELECT_FROM: usize = 1 << 11;
+
+pub struct Network {
+    /// The pairs of positions to put in order, one after another.
+    pairs: Vec<[u16; 2]>,
+    /// The ranks to select instead, if that is quicker.
+    windows: Option<Vec<RangeInclusive<usize>>>,
+}
 
 impl Network {
-    /// A network that gets at least the `wanted` positions right.
-    pub fn new(mut wanted: Vec<bool>) -> Self {
-        let mut network = Self(Vec::new());
-        if wanted.len() <= LONGEST {
-            network.sort_range(0, wanted.len().next_power_of_two(), wanted.len());
+    /// A way to get at least the wanted ranks right. They are sorted and apart.
+    pub fn new(len: usize, windows: &[RangeInclusive<usize>]) -> Self {
+        let ranks: usize = windows.iter().map(|window| window.end() - window.start() + 1).sum();
+        let selects = len > SELECT_FROM && windows.len() <= 6 && ranks <= len / 4;
+        let mut network = Self { pairs: Vec::new(), windows: selects.then(|| windows.to_vec()) };
+        if selects || len > LONGEST {
+            return network;
         }
-        network.0.reverse();
-        network.0.retain(|&pair| {
+        network.sort_range(0, len.next_power_of_two(), len);
+        let mut wanted = vec![false; len];
+        windows.iter().for_each(|window| wanted[window.clone()].fill(true));
+        network.pairs.reverse();
+        network.pairs.retain(|&pair| {
             let [low, high] = pair.map(usize::from);
             let needed = wanted[low] || wanted[high];
             (wanted[low], wanted[high]) = (needed, needed);
             needed
         });
-        network.0.reverse();
+        network.pairs.reverse();
         network
     }
 
@@ -42,15 +55,18 @@ impl Network {
             let lows = (0..size - gap).filter(|low| (low / gap % 2 == 0) == (gap == half));
             let pairs =
                 lows.map(|low| [start + low, start + low + gap]).filter(|pair| pair[1] < len);
-            self.0.extend(pairs.map(|pair| pair.map(|position| position as u16)));
+            self.pairs.extend(pairs.map(|pair| pair.map(|position| position as u16)));
         }
     }
 
     pub(super) fn sort<S: Simd>(&self, s: S, instruction: &Instruction, context: &Context) {
         for_each_job!(s, instruction, context, |_, job| {
             let (out, source) = (job.strip(0), job.strip(1));
-            if job.len > LONGEST {
-                return each_lane(job, |keys| keys.sort_unstable(), |key, _| key, from_key);
+            if self.windows.as_ref().is_some_and(|windows| select::select(s, job, windows)) {
+                return;
+            }
+            if self.windows.is_some() || job.len > LONGEST {
+                return select::sort(job);
             }
             let mut numbers = splat(s, 0.0);
             for row in 0..job.len {
@@ -59,7 +75,7 @@ impl Network {
                 // Adding zero removes −0, which instruction sets order differently.
                 out.set(row, choose(value.simd_eq(value), value + 0.0, f64::INFINITY));
             }
-            for &[low, high] in &self.0 {
+            for &[low, high] in &self.pairs {
                 let (low, high) = (out.at(low.into()), out.at(high.into()));
                 let (x, y) = (low.get().load(s), high.get().load(s));
                 low.set(x.min(y).into());
@@ -76,8 +92,7 @@ impl Network {
     pub(super) fn argsort<S: Simd>(&self, s: S, instruction: &Instruction, context: &Context) {
         for_each_job!(s, instruction, context, |_, job| {
             if job.len > LONGEST {
-                let entry = |key, row| (key, row);
-                return each_lane(job, |keys| keys.sort_unstable(), entry, |(_, row)| row as f64);
+                return select::argsort(job);
             }
             let (out, source, keys) = (job.strip(0), job.strip(1), job.strip(SCRATCH));
             let len = job.len as f64;
@@ -87,7 +102,7 @@ impl Network {
                 keys.set(row, choose(value.simd_eq(value), value, f64::INFINITY));
                 out.set(row, masked(value.simd_ne(value), len) + row as f64);
             }
-            for &[low, high] in &self.0 {
+            for &[low, high] in &self.pairs {
                 let (low, high) = (low.into(), high.into());
                 let (x, y) = (keys.get(s, low), keys.get(s, high));
                 let (i, j) = (out.get(s, low), out.get(s, high));
@@ -102,33 +117,5 @@ impl Network {
                 out.set(row, position - masked(position.simd_ge(len), len));
             }
         })
-    }
-}
-
-/// An integer that orders as NumPy orders floats.
-fn to_key(value: f64) -> i64 {
-    let bits = if value.is_nan() { i64::MAX } else { (value + 0.0).to_bits() as i64 };
-    if bits < 0 { bits ^ i64::MAX } else { bits }
-}
-
-fn from_key(key: i64) -> f64 {
-    f64::from_bits(if key < 0 { key ^ i64::MAX } else { key } as u64)
-}
-
-#[inline(never)]
-fn each_lane<T: Copy>(
-    job: Job,
-    sort: fn(&mut [T]),
-    entry: fn(i64, usize) -> T,
-    result: fn(T) -> f64,
-) {
-    let (out, source) = (job.strip(0), job.strip(1));
-    for lane in 0..LANES {
-        let read = |row| entry(to_key(source.clamped(row, lane).get()), row);
-        let mut entries: Vec<T> = (0..job.len).map(read).collect();
-        sort(&mut entries);
-        for (row, entry) in entries.into_iter().enumerate() {
-            out.clamped(row, lane).set(result(entry));
-        }
     }
 }
