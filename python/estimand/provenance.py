@@ -5,6 +5,7 @@ import platform
 import textwrap
 from dataclasses import dataclass
 from functools import cache, partial
+from tokenize import TokenError
 from typing import Any
 
 import numpy as np
@@ -64,6 +65,6 @@ def _source(thing: Any) -> str:
     if is_user_function(thing):
         try:
             return textwrap.dedent(inspect.getsource(thing)).rstrip()
-        except OSError:
+        except (OSError, SyntaxError, TokenError):
             return f"{thing.__name__}{inspect.signature(thing)}"
     return label(thing)

@@ -5,6 +5,7 @@ import time
 import traceback
 from collections import deque
 from collections.abc import Callable, Iterator
+from concurrent.futures import BrokenExecutor
 from contextlib import contextmanager, suppress
 from functools import lru_cache
 from typing import Any
@@ -75,11 +76,14 @@ class Dispatcher:
                     return
                 piece = self._result(*running[0])
                 receive(*running.popleft()[:2], piece)
-        finally:
-            for _, _, future in running:
-                # Only `result` is asked of a future, and its cluster may be gone.
-                with suppress(Exception):
-                    future.cancel()
+        except BaseException as error:
+            # A process pool that is shutting down trips over futures that were cancelled.
+            if not self.is_local and not isinstance(error.__cause__, BrokenExecutor):
+                for _, _, future in running:
+                    # Only `result` is asked of a future, and its cluster may be gone.
+                    with suppress(Exception):
+                        future.cancel()
+            raise
 
     def _tasks(self, work: Work) -> Iterator[tuple[Job, range]]:
         """Each is sized when it is sent, by what the earlier ones took."""

@@ -57,10 +57,9 @@ class Processes:
                 queue = self._share(queue)
 
     def _pays(self, each: float, queue: deque[tuple[Job, range]], remaining: int) -> bool:
-        at_hand = each * sum(len(span) for _, span in queue)
-        return at_hand > TASK_SECONDS / 2 and (
-            self._dispatcher is not None or each * remaining > WORTH_STARTING
-        )
+        if self._dispatcher is None and each * remaining <= WORTH_STARTING:
+            return False
+        return each * sum(len(span) for _, span in queue) > TASK_SECONDS / 2
 
     def _share(self, queue: deque[tuple[Job, range]]) -> deque[tuple[Job, range]]:
         """Returns what must run in this process."""
