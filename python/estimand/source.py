@@ -74,6 +74,19 @@ def nested_code(code: CodeType) -> Iterator[CodeType]:
             yield from nested_code(constant)
 
 
+def _obstacle(step: dis.Instruction, following: dis.Instruction) -> str | None:
+    """Python answers these itself, without asking a traced value."""
+    if following.opname == "IS_OP":
+        if isinstance(step.argval, bool) or step.argval in ("True_", "False_"):
+            return f"it tests `is {step.argval}`"
+        if step.opname.startswith(("LOAD_FAST", "LOAD_DEREF")):
+            return "it compares two variables with `is`"
+    reads_class = (following.opname, following.argval) == ("LOAD_ATTR", "__class__")
+    if reads_class and step.argval not in ("self", "other"):
+        return "it reads `__class__`"
+    return "it matches on a type" if step.opname in ("MATCH_CLASS", "MATCH_SEQUENCE") else None
+
+
 @lru_cache(maxsize=4096)
 def facts(code: CodeType) -> Facts:
     global_names: dict[str, None] = {}
@@ -100,10 +113,8 @@ def facts(code: CodeType) -> Facts:
                 catches |= following.opname != "WITH_EXCEPT_START" or "suppress" in part.co_names
                 if loops and (following.opname == "POP_TOP" or following.argval == "BaseException"):
                     obstacle = obstacle or ("it has a loop and a bare `except:`", line)
-            elif following.opname == "IS_OP" and isinstance(step.argval, bool):
-                obstacle = obstacle or (f"it tests `is {step.argval}`", line)
-            elif step.opname in ("MATCH_CLASS", "MATCH_SEQUENCE"):
-                obstacle = obstacle or ("it matches on a type", line)
+            elif cause := _obstacle(step, following):
+                obstacle = obstacle or (cause, line)
     names = frozenset(name for part in nested_code(code) for name in part.co_names)
     return Facts(
         tuple(global_names), names, has_handler, catches, assigns_global, cells, deletes, obstacle

@@ -4,16 +4,19 @@ import inspect
 import linecache
 import math
 import operator
+import random
 import statistics
 import warnings
 from functools import cache
 from typing import NamedTuple
+from unittest import mock
 
 import numpy as np
 import pandas as pd
 import scipy.linalg
 from scipy import optimize, special, stats
 
+import estimand as es
 from estimand import _core
 from estimand.randomness.generator import StreamGenerator
 from estimand.randomness.routing import Router
@@ -51,7 +54,7 @@ DATA = {
 MODULES = {
     "np": np, "pd": pd, "math": math, "stats": stats, "special": special, "linalg": scipy.linalg,
     "statistics": statistics, "operator": operator,
-    "optimize": optimize, "warnings": warnings,
+    "optimize": optimize, "random": random, "warnings": warnings,
 }  # fmt: skip
 
 
@@ -156,13 +159,15 @@ def run_natively(function, reps):
     return Native(status[:, 0], graph.errors, traced.outputs.form, values, traced.causes)
 
 
-def run_in_python(function, reps):
+def run_in_python(function, reps, real=False):
+    """With `real`, it draws from NumPy's own generators."""
     rng, results = StreamGenerator(OWN_KEY), []
     routed, names = Router(rng)(function), list(inspect.signature(function).parameters)
+    routed, own = (function, np.random.default_rng(0)) if real else (routed, rng)
     with warnings.catch_warnings(action="ignore"), np.errstate(all="ignore"):
         for rep in range(reps):
             rng.streams.start(rep)
-            given = [rng if name == "rng" else _drawn(name, reps)[rep] for name in names]
+            given = [own if name == "rng" else _drawn(name, reps)[rep] for name in names]
             try:
                 results.append(routed(*(x.copy() if type(x) is np.ndarray else x for x in given)))
             except Exception as error:
@@ -203,3 +208,19 @@ def compare(function, reps=40, tolerance=1e-9, types=True):
 def assert_native(function, least=0.9, **options):
     share, why = compare(function, **options)
     assert share >= least, f"only {share:.0%} ran natively: {why}"
+
+
+def simulate_unchecked(model, estimators, *, reps, rtol=1e-8, **options):
+    """A study's native result, once each of its replications has agreed with Python's."""
+    settings = {"reps": reps, "seed": 7, "workers": 1, **options}
+    with (
+        mock.patch("estimand.execution.compile._disagreeing", return_value=[]),
+        warnings.catch_warnings(action="ignore"),
+    ):
+        ours = es.simulate(model, estimators, **settings)
+        theirs = es.simulate(model, estimators, engine="python", **settings)
+    fields = ["value", "se", "lower", "upper", "pvalue"]
+    tables = [result.replicates()[fields].to_numpy() for result in (ours, theirs)]
+    np.testing.assert_allclose(*tables, rtol=rtol, atol=rtol / 100)
+    assert ours.summary()["failed"].tolist() == theirs.summary()["failed"].tolist()
+    return ours

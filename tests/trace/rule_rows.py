@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from estimand.trace.rules.elementwise import UFUNCS
+from estimand.trace.rules.ufuncs import UFUNCS
 from estimand.trace.values import BOOL, FLOAT, INT
 
 
@@ -265,6 +265,7 @@ any(rare), all(b), any([s > 0, p > 0.5]), all(x[rare] > 0), sorted(x), sorted([s
 sorted(zip(k, x), key=lambda pair: pair[0]), list(reversed(x)), [j * v for j, v in enumerate(x)]
 isinstance(s, float), isinstance(k[0], int), isinstance(x[b], np.ndarray)
 callable(x), type(s) is float
+getattr(s, "size", 7), getattr(x, "size", 7)
 issubclass(type(i), int), hasattr(s, "__len__"), hasattr(x, "shape"), hasattr(x[0], "__iter__")
 [10, 20, 30, 40, 50, 60][i], sum(range(i)), s if s > 0 else p, (p > 0.5 and s > 0) or i > 2
 """)
@@ -316,7 +317,7 @@ stats.binomtest(i, 5, 0.3).pvalue, stats.binomtest(b.sum(), 12, alternative="gre
 stats.binomtest(i, 5).proportion_ci(), stats.binomtest(i, 9).proportion_ci(0.9, "wilson")
 stats.kstest(x, "norm", alternative="less"), stats.kstest(x, stats.norm.cdf, (0, 2)).statistic
 stats.ks_2samp(x, y), stats.ks_1samp(u, stats.uniform.cdf)[0], stats.shapiro(x), stats.shapiro(long)
-stats.bootstrap((x,), np.mean, n_resamples=99, rng=rng).confidence_interval
+stats.bootstrap((x,), np.mean, n_resamples=999, rng=rng).confidence_interval
 f = lambda a, b, axis: a.std(axis) - b.mean(axis); stats.bootstrap((x, y), f).confidence_interval
 stats.bootstrap([x, y], lambda a, b: a @ b, n_resamples=30, paired=True).confidence_interval
 stats.bootstrap((x,), np.median, n_resamples=40, method="basic").confidence_interval

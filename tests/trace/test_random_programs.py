@@ -6,8 +6,8 @@ from engines import compare
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from estimand.trace.rules.elementwise import UFUNCS
 from estimand.trace.rules.reductions import REDUCTIONS
+from estimand.trace.rules.ufuncs import UFUNCS
 
 UNARY = [f"np.{ufunc.__name__}({{0}})" for ufunc in UFUNCS if ufunc.nin == 1]
 BINARY = [f"np.{ufunc.__name__}({{0}}, {{1}})" for ufunc in UFUNCS if ufunc.nin == 2]

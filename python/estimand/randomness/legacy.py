@@ -6,7 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from estimand.randomness.generator import UNUSED_BITS, StreamGenerator
+from estimand.randomness.generator import StreamGenerator
+from estimand.randomness.univariate import UNUSED_BITS
 
 # A function that calls `np.random.seed` is marked by jumping its count of draws to here.
 SEEDED = 1 << 62

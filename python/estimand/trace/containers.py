@@ -88,7 +88,7 @@ class Picked(Traced):
 
 def _through_picked(function: Any, args: Any, options: dict[str, Any]) -> Any:
     lists = [x for x in (*args, *options.values()) if type(x) is Picked]
-    if not lists or function in (isinstance, type, hasattr):
+    if not lists or function in (isinstance, type, hasattr, getattr):
         return NotImplemented
     if function not in (len, sum):
         for picked in (x for x in lists if x.selection.dtype is not FLOAT):

@@ -50,8 +50,9 @@ _STATEFUL_MODULES = ("scipy.stats._qmc", "scipy.stats._unuran", "numpy.random")
 # Rules for other packages load once the user's code has imported the package.
 _RULE_MODULES = {
     "numpy": [
-        "arrays", "stacking", "indexing", "selections", "elementwise", "pointwise", "reductions",
-        "order", "searching", "linalg", "factorisations", "numerics", "python", "maths",
+        "arrays", "stacking", "indexing", "selections", "elementwise", "ufuncs", "pointwise",
+        "reductions", "order", "searching", "linalg", "factorisations", "numerics", "python",
+        "maths",
     ],
     "scipy.special": ["special"],
     "scipy.optimize": ["roots"],

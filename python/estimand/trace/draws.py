@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 
 from estimand import _core
-from estimand.randomness.generator import StreamGenerator, draw_shape
+from estimand.randomness.generator import StreamGenerator
+from estimand.randomness.univariate import draw_shape
 from estimand.trace.buffer import EXACT
 from estimand.trace.dispatch import is_symbolic, plain
 from estimand.trace.graph import Bounds, Ref

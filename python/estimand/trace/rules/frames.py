@@ -235,7 +235,7 @@ def _through_frames(function: Any, args: Any, options: dict[str, Any]) -> Any:
     name = getattr(function, "__name__", "")
     if (
         not tables
-        or function in (pd.DataFrame, pd.Series, len, isinstance, type, callable, hasattr)
+        or function in (pd.DataFrame, pd.Series, len, isinstance, type, callable, hasattr, getattr)
         or function in TAKE_TABLES
     ):
         return NotImplemented

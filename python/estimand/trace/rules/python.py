@@ -124,6 +124,13 @@ def has_attribute(value: Any, name: str) -> bool:
     return hasattr(example(value), name)
 
 
+@rule(getattr, always=True)
+def get_attribute(value: Any, name: str, *default: Any) -> Any:
+    if isinstance(value, Traced) and not hasattr(example(value), name):
+        return getattr(example(value), name, *default)
+    return getattr(value, name, *default)
+
+
 rule(np.iterable)(lambda value: np.ndim(value) > 0 if type(value) is Array else True)
 rule(isinstance, always=True)(lambda value, kinds: isinstance(example(value), plain(kinds)))
 rule(issubclass, always=True)(lambda kind, kinds: issubclass(plain(kind), plain(kinds)))

@@ -11,7 +11,10 @@ from estimand.trace.draws import TracingGenerator
 from estimand.trace.path import refuse
 from estimand.trace.rules.distributions import generator_for
 from estimand.trace.rules.statistics import Interval, Outcome
-from estimand.trace.values import array
+from estimand.trace.values import array, flag
+
+# Up to this size, a resample is now and then the sample itself in another order.
+_OFTEN_PERMUTED = 16
 
 
 def _takes_axis(statistic: Any) -> bool:
@@ -76,6 +79,9 @@ def bootstrap(
     estimate = of_rows(*(x[None] for x in samples))[0]
     levels = np.array([1 - confidence_level, 1 + confidence_level]) / 2
     if method.lower() == "bca":
+        if len(picks) == 1 and (n := sizes[0]) <= _OFTEN_PERMUTED:
+            is_permutation = np.sum(array(2.0 ** np.arange(n))[picks[0]], axis=1) == 2.0**n - 1
+            flag(is_permutation, "a resample ties with the sample, and rounding decides its rank")
         bias = special.ndtri(np.mean((values < estimate) * 0.5 + (values <= estimate) * 0.5))
         shifted = bias + special.ndtri(levels)
         levels = special.ndtr(

@@ -7,7 +7,8 @@ from scipy import special
 
 from estimand.trace.dispatch import rule
 from estimand.trace.rules.arrays import asarray
-from estimand.trace.rules.elementwise import emit, ufunc_rule
+from estimand.trace.rules.elementwise import emit
+from estimand.trace.rules.ufuncs import ufunc_rule
 from estimand.trace.values import FLOAT, INT, operand
 
 
