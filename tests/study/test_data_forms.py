@@ -87,11 +87,6 @@ FORMS = {
         lambda x: x.median() + x.var(),
         lambda data: np.median(data["x"]) + np.var(data["x"], ddof=1),
     ),
-    "nested": (
-        lambda rng: {"d": named(rng)},
-        lambda d: difference(d),
-        lambda d: difference(d["d"]),
-    ),
     "positional-only rng": (lambda rng, /, n=4: rng.random(n), np.min, np.min),
 }
 

@@ -89,6 +89,16 @@ def test_a_generator_that_is_only_used_in_a_rare_branch_is_seeded_too():
     assert long.data(rare[-1]) == values[rare[-1]]
 
 
+def test_finding_a_rare_generator_does_not_disturb_the_data():
+    def adds_in_place(x):
+        x += 10
+        return x[0] + (0 * random.random() if x[0] > 10.999 else 0)
+
+    options = {"reps": 5000, "seed": 1, "engine": "python", "workers": 1}
+    values = es.simulate(lambda rng: rng.random(2), adds_in_place, **options).replicates().value
+    assert values.between(10, 11).all() and values.max() > 10.999
+
+
 @pytest.mark.parametrize(
     "model",
     [

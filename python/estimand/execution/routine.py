@@ -93,7 +93,7 @@ class Routine:
             function = Router(self.rng)(function)
         return _by_position(function, self.binding)
 
-    def _arguments(self, data: Sequence[Any]) -> Iterable[tuple[Any, ...]]:
+    def _arguments(self, data: Sequence[Any], copy: bool = True) -> Iterable[tuple[Any, ...]]:
         """For each data set in turn, or without end if the function reads none."""
 
         def supply(source: Any) -> Iterable[Any]:
@@ -103,7 +103,8 @@ class Routine:
                 return private_wholes(data, self.binding.visible)
             if type(source) is _Fixed:
                 return repeat(source.value)
-            return private_copies(column_of(data, source))
+            column = column_of(data, source)
+            return private_copies(column) if copy else column
 
         sources = self._direct[1]
         return zip(*map(supply, sources), strict=False) if sources else repeat(())
@@ -112,23 +113,32 @@ class Routine:
         """One bare call: no stream is started, and nothing is caught."""
         return private_copy(self._direct[0](*next(iter(self._arguments([data])))))
 
-    def run(self, replications: Sequence[int], data: Sequence[Any], log: Log) -> list[Any]:
-        """A copy of what it returns for each replication, or what it `Raised`."""
+    def run(
+        self,
+        replications: Sequence[int],
+        data: Sequence[Any],
+        log: Log,
+        redraw: Callable[[], Sequence[Any]] | None = None,
+    ) -> list[Any]:
+        """A copy of what it returns for each replication, or what it `Raised`.
+
+        Given a way to `redraw` the data, it uses them up and takes no copies.
+        """
         with exclusive():
             while True:
                 saved, own_log = self._hidden.save(), Log()
                 try:
-                    results = self._run(replications, data, own_log)
+                    results = self._run(replications, self._arguments(data, not redraw), own_log)
                 finally:
                     unseeded = self._hidden.restore(saved)
                 if not unseeded:
                     log.absorb(own_log)
                     log.interpreted[self.name] += len(replications)
                     return results
+                data = redraw() if redraw else data
 
-    def _run(self, replications: Sequence[int], data: Sequence[Any], log: Log) -> list[Any]:
-        streams, hidden = self.rng.streams, self._hidden
-        function, arguments = self._direct[0], self._arguments(data)
+    def _run(self, replications: Sequence[int], arguments: Iterable[Any], log: Log) -> list[Any]:
+        function, streams, hidden = self._direct[0], self.rng.streams, self._hidden
         seed = hidden.seed if hidden.in_use else None
         last_seen: dict[str, int] = {}
         thread, show = threading.get_ident(), warnings.showwarning

@@ -211,6 +211,8 @@ class _Batch:
     log: Log
     # None, for all or in the place of some, until they are drawn.
     sets: Any
+    # Whether they were drawn here, so that nothing else will read them.
+    owns_sets: bool = False
 
     def finish(self) -> None:
         scenario, records = self.scenario, self.records
@@ -238,7 +240,7 @@ class _Batch:
         if isinstance(self.sets, DataSets) or not len(rows):
             return
         if self.sets is None and len(rows) == len(self.records):
-            self.sets = self.scenario.draw(self.replications, log)
+            self.sets, self.owns_sets = self.scenario.draw(self.replications, log), True
             return
         self.sets = self.sets or [None] * len(self.records)
         if missing := [row for row in rows.tolist() if self.sets[row] is None]:
@@ -251,7 +253,11 @@ class _Batch:
             # Drawing again for an estimator's sake does not make the model any less native.
             self._draw(rows, Log())
             sets = self._at(self.sets, rows)
-        return routine.run(self._at(self.replications, rows), sets, self.log)
+        replications = self._at(self.replications, rows)
+        is_last = self.owns_sets and routine is next(reversed(self.scenario.estimators.values()))
+        spare = is_last and isinstance(sets, DataSets)
+        redraw = partial(self.scenario.draw, replications, Log()) if spare else None
+        return routine.run(replications, sets, self.log, redraw)
 
     def _numbers(
         self, routine: Routine, rows: NDArray[Any], shape: tuple[int, ...], sets: Any = None

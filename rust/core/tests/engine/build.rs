@@ -288,7 +288,7 @@ impl<'a> Builder<'a> {
             (Op::Draw { law, key: Key([0; 3]) }, law.parameters()),
             (Op::Reduce(fold), fold.arguments()),
             (Op::Scan(fold), 1),
-            (Op::Contract { symmetric: earlier % 2 == 0 }, 2),
+            (Op::Contract { symmetric: earlier.is_multiple_of(2) }, 2),
             (Op::Assemble(vec![(dims, self.wild_layout())]), 1),
             (Op::Assemble(vec![]), 0),
             (Op::Gather { from: len }, 2),

@@ -122,14 +122,17 @@ proptest! {
 }
 
 proptest! {
-    #![proptest_config(seeded(3000))]
+    #![proptest_config(seeded(10_000))]
 
     #[test]
     fn a_senseless_graph_runs_or_is_refused(tape in tapes()) {
         let nodes = Builder::wild(&tape).nodes;
         let small = (0..nodes.len()).rev().filter(|&node| nodes[node].size() < 10_000);
-        // An array of 2^32 elements is valid, but takes too long to run here.
-        let is_quick = nodes.iter().all(|node| node.dims.iter().product::<usize>() < 1 << 20);
+        // A broadcast array of 2^32 elements, or a system of 2,000 equations, is valid but slow.
+        let is_quick = nodes.iter().all(|node| {
+            let arguments = (0..node.args.len()).map(|slot| node.arg_dims(slot));
+            arguments.chain([node.dims]).all(|dims| dims.iter().product::<usize>() < 1 << 16)
+        });
         for node in small.take(3) {
             let plan = graph(&nodes, &outputs(&nodes, [node])).and_then(Plan::new);
             if let Some(plan) = plan.ok().filter(|_| is_quick) {

@@ -50,7 +50,8 @@ fn folded(fold: Fold, x: &[f64], y: &[f64]) -> Option<Expected> {
         }
         Fold::Spread => {
             let mean = sum(x.clone())?.0 / x.len() as f64;
-            let slack = sum(x.clone().map(|x| x * x))?.1;
+            // One pass about the first element loses up to a factor of the length.
+            let slack = sum(x.clone().map(|x| x * x))?.1 * (1.0 + x.len() as f64 / 20.0);
             Some((sum(x.map(|x| (x - mean).powi(2)))?.0, slack))
         }
     }
