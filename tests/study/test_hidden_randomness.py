@@ -79,7 +79,7 @@ def test_a_rare_branch_on_pythons_random_keeps_its_rate():
 
 def test_a_generator_that_is_only_used_in_a_rare_branch_is_seeded_too():
     def model(rng):
-        return 1 + random.random() if rng.random() < 0.002 else 0.0
+        return 1 + OWN.random() if rng.random() < 0.002 else 0.0
 
     short, long = (es.simulate(model, abs, reps=reps, seed=1) for reps in (3000, 6000))
     values = long.replicates().value.to_numpy()
@@ -92,7 +92,7 @@ def test_a_generator_that_is_only_used_in_a_rare_branch_is_seeded_too():
 def test_finding_a_rare_generator_does_not_disturb_the_data():
     def adds_in_place(x):
         x += 10
-        return x[0] + (0 * random.random() if x[0] > 10.999 else 0)
+        return x[0] + (0 * OWN.random() if x[0] > 10.999 else 0)
 
     options = {"reps": 5000, "seed": 1, "engine": "python", "workers": 1}
     values = es.simulate(lambda rng: rng.random(2), adds_in_place, **options).replicates().value

@@ -205,8 +205,9 @@ def test_a_forked_child_can_run_studies(script):
 def test_threads_may_run_studies_at_once(reference):
     def hidden(x):
         warnings.warn("noted", stacklevel=1)
-        return x + random.random()
+        return x + source.random()
 
+    source = random.Random(0)
     other = es.Study(lambda rng: rng.random(), hidden)
     jobs = [
         lambda: STUDY.run(2100, seed=1),
