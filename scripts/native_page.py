@@ -12,7 +12,8 @@ from estimand.trace import dispatch
 
 PAGE = Path(__file__).parent.parent / "docs" / "native.md"
 MODULES = [
-    "numpy", "numpy.linalg", "numpy.lib.stride_tricks", "scipy.special", "scipy.linalg",
+    "numpy", "numpy.linalg", "numpy.lib.stride_tricks", "numpy.polynomial.polynomial",
+    "scipy.special", "scipy.linalg",
     "scipy.optimize", "scipy.stats", "pandas", "math", "statistics", "warnings",
 ]  # fmt: skip
 
@@ -98,7 +99,8 @@ def page():
             "These methods, frozen or not, with parameters that may depend on the data. They cover "
             "the distributions whose formulas SciPy writes in NumPy and `scipy.special`, such as "
             "`norm`, `t`, `chi2`, `f`, `beta`, `gamma`, `binom` and `poisson`. "
-            "`multivariate_normal` has `rvs`, `pdf` and `logpdf`, and `norm` has `fit`.",
+            "`multivariate_normal` has `rvs`, `pdf` and `logpdf`, and `norm` has `fit`; "
+            "`multivariate_t` and `dirichlet` have `rvs`.",
         ),
         section("A pandas DataFrame", public(frames.Frame), "Its columns must be numbers."),
         section("A pandas Series", public(frames.Series)),

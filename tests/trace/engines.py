@@ -60,8 +60,8 @@ MODULES = {
 
 def function_of(source):
     """Statements, then an expression, over the names in DATA and `rng`."""
-    *statements, last = source.split("; ")
-    used = compile(source, "<row>", "exec")
+    *statements, last = source.replace("; ", "\n").splitlines()
+    used = compile(source.replace("; ", "\n"), "<row>", "exec")
     names = [name for name in [*DATA, "rng"] if name in _names(used)]
     lines = "".join(f"    {line}\n" for line in [*statements, f"return {last}"])
     namespace, text = dict(MODULES), f"def row({', '.join(names)}):\n{lines}"

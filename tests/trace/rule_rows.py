@@ -175,6 +175,7 @@ np.argsort(x), np.argsort(k, kind="stable"), X.argsort(0), np.argsort(x[b]), np.
 np.argsort(m[b], stable=True), np.argsort(-k[b], kind="stable"), np.argsort(long), np.sort(long)
 x.sort(); z = y[b]; z.sort(); x, z
 np.partition(x, 3)[3], np.partition(x, -2)[-2], np.partition(x, [2, 5])[5], np.lexsort((x, g))
+np.setdiff1d(np.arange(4), g), np.setdiff1d(k, g), np.setdiff1d(m, [0])
 np.percentile(m, [10, 90]), np.nanpercentile(m, 30)
 np.nanquantile(m[b], [0.2]), np.median([s, p, i])
 np.quantile(T, [0.1, 0.7], (0, 2)), np.median(X, 0, keepdims=True), np.quantile(k, 1), np.median(T)
@@ -203,6 +204,7 @@ np.outer(x[b], y[b]).sum(0)
 d = np.abs(x[b][:, None] - y[~b][None, :]); d.argmin(axis=1), d.min(0), d.ravel(), d.size
 np.vander(x, 3), np.vander(k, 3, True), np.polyval([1, s, 2], x), np.polyval(A[0], s)
 np.polyfit(x, y, 1), np.polyfit(x, X, 2), np.polyfit(x[b], y[b], 1), np.polyfit(x, y, 1, w=u)
+np.polyfit(x, y, 1, cov=True), np.polynomial.polynomial.polyfit(x, y, 2)
 np.polyfit(np.arange(12), y, 1), np.poly1d(np.polyfit(x, y, 1))(u), np.poly1d([1, 2])(s)
 np.convolve(x, [1, 2]), np.convolve(x, y[:4], "same"), np.convolve(k[:3], g, "valid")
 np.correlate(x, x, "full"), np.correlate(x, y[:4], "same"), np.correlate(y[:4], x)
@@ -358,6 +360,9 @@ stats.multivariate_normal.rvs([0, s], [[1, 0.5], [0.5, 1]], 5)
 stats.norm.rvs(size=3, random_state=1) + s
 d = stats.multivariate_normal([0, 1], [[2, 1], [1, 1]]); d.rvs(4), d.logpdf(X[:, :2]), d.pdf(x[:2])
 stats.multivariate_normal.logpdf(X, A[0], X.T @ X), stats.multivariate_normal.pdf(A[0], cov=X.T @ X)
+stats.truncnorm.rvs(-1, 2, size=3), stats.truncnorm(6, np.inf, loc=s).rvs(), stats.genpareto.rvs(p)
+stats.genextreme.rvs(0.1, size=3), stats.genextreme.rvs(0, size=2), stats.dirichlet.rvs([1, 2], 3)
+stats.multivariate_t.rvs([0, s], np.eye(2), df=4, size=3, random_state=rng)
 stats.skewnorm.rvs(2, size=3), stats.randint.rvs(0, 5, size=3)
 """)
 
@@ -393,7 +398,8 @@ d.groupby("g").m.median(), d.groupby("b").g.min(), d.groupby("g").m.sem(), d.x.g
 d[d.b].groupby("g").x.mean(), d[["x", "m"]][d.b], d.x.cumprod()
 pd.notna(d.m), d.x.sort_values(ascending=False)
 d.groupby(["g", "b"]).x.mean(), d.groupby("g").mean().m, d.groupby(["one", "b"]).x.sum()[1, True]
-d.query("g > 0 & x < 1 or m >= -1").x, d.x.autocorr(), pd.DataFrame(X)[1]
+d.query("g > 0 & x < 1 or m >= -1").x, d.x.autocorr()
+d.x.apply(lambda v: 1 if v > 0 else 0), d.g.apply(float), pd.DataFrame(X)[1]
 pd.Series(x).mean(), pd.DataFrame(X, columns=list("abc")).b, d[["x", "m"]].to_numpy(), pd.isna(m)
 """)
 ]

@@ -59,6 +59,8 @@ rng.choice(5), rng.choice(x), rng.choice(5, 3, replace=False), rng.choice(X, 2)
 rng.choice(x, (2, 3), p=u / u.sum()), rng.choice(3, 2, False, [0.2, 0.3, 0.5])
 rng.choice([1.5, 2]), rng.choice(x[b], 4), rng.choice(x[b], size=b.sum())
 rng.permutation(6), rng.permutation(x), rng.permutation(X, axis=1)
+rng.permutation(x[b]), rng.permutation(i), rng.permutation(long[long > 0])
+z = x[b]; rng.shuffle(z); z, x
 rng.permuted(X, axis=0), rng.permuted(X)
 rng.shuffle(x); rng.shuffle(X); z = np.arange(4); rng.shuffle(z); x, X, z
 rng.dirichlet([1, 2, 3]), rng.dirichlet(u, 2), rng.multinomial(9, [0.2, 0.8])

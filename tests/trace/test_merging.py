@@ -1,12 +1,14 @@
 """Branches on the data inside loops, which have far too many paths to explore one by one."""
 
 import math
+from unittest import mock
 
 import numpy as np
 import pytest
 from engines import assert_native, compare
 from scipy import optimize
 
+from estimand.trace.explore import Explorer
 from estimand.trace.rewrite import rewritten
 
 NATIVE, EITHER_ENGINE = [], []
@@ -376,3 +378,16 @@ def test_source_that_has_changed_is_not_used(tmp_path, load_module):
     function = load_module(path).f
     path.write_text("def f(x):\n    return 3 if x else 4\n")
     assert rewritten(function.__code__) is None
+
+
+def test_a_function_with_too_many_paths_is_given_up_after_few_of_them():
+    def zero_inflated(rng):
+        counts = np.zeros(40)
+        for i in range(40):
+            if rng.random() < 0.3:
+                counts[i] = rng.poisson(3)
+        return counts
+
+    with mock.patch.object(Explorer, "_extend", autospec=True, side_effect=Explorer._extend) as run:
+        assert "too many ways" in compare(zero_inflated)[1]
+    assert run.call_count <= 12

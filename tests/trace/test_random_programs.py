@@ -2,6 +2,7 @@
 
 import re
 
+import pytest
 from engines import compare
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -86,13 +87,43 @@ def native_share(source):
     return compare(source, reps=24, tolerance=1e-7, types=one_type)[0]
 
 
-def test_random_programs_agree():
+TESTS = ["v > 0", "a < v", "n % 2", "not b[j]", "-1 < v < a", "v > 0 and k[j]", "n > 2 or m[j] > 0"]
+VALUES = [
+    "v", "a + v", "a / 2", "0", "1.5", "z[j - 1]", "max(a, v)", "n", "(a if k[j] else -v)",
+    "math.floor(v)", "1 / int(k[j] + 3)", "cells[g[j]]", "w[0]", "len(kept)", "z[g[j]]",
+]  # fmt: skip
+EFFECTS = [
+    "a = {0}", "a += {0}", "n += 1", "n = 0", "z[j] = {0}", "z[g[j]] += {0}", "z[:2] = {0}",
+    "kept.append(float({0}))", "cells[1] = {0}", "cells[g[j]] += {0}", "w = w + {0}", "w = z[:2]",
+    "w[1] = {0}", "z[b] = {0}", "a, v = v, a", "continue", "a = rng.integers(3)",
+]  # fmt: skip
+
+
+def block(choose, depth):
+    lines = []
+    for _ in range(choose([1, 2])):
+        if depth and choose([True, True, False]):
+            lines += [f"if {choose(TESTS)}:", *block(choose, depth - 1)]
+            lines += ["else:", *block(choose, depth - 1)] if choose([True, False]) else []
+        else:
+            lines.append(choose(EFFECTS).format(choose(VALUES)))
+    return ["    " + line for line in lines]
+
+
+def loop(choose):
+    start = "a = 0; n = 0; kept = []; cells = [0, 1, 2.0, 3]; w = np.zeros(2)"
+    lines = [PRELUDE, start, "for j, v in enumerate(x[:8]):", *block(choose, 2)]
+    return "\n".join([*lines, "np.array([a, n, sum(kept), len(kept), *cells], float), z, w + 0"])
+
+
+@pytest.mark.parametrize(("build", "examples"), [(program, 400), (loop, 50)])
+def test_random_programs_agree(build, examples):
     shares = []
 
-    @settings(max_examples=400)
+    @settings(max_examples=examples)
     @given(st.data())
     def check(data):
-        source = program(lambda options: data.draw(st.sampled_from(options)))
+        source = build(lambda options: data.draw(st.sampled_from(options)))
         shares.append(native_share(source))
 
     check()

@@ -53,6 +53,7 @@ k.astype(np.int8) * 100
 k * 2**60 // 2**59
 g ** (g * 12)
 (k // g) * 1.0, np.floor_divide(k * 1.0, g)
+1 / np.sign(odd)
 x[k * 4]
 x[b][5]
 x[b] + y[rare]

@@ -42,6 +42,9 @@ class _Seedable:
             return rebinder.legacy
         return cls(int.from_bytes(rebinder.rng._fresh_bits(cls.__name__).random_raw(4).tobytes()))
 
+    def __getattr__(self, name: str) -> Any:
+        return getattr(vars(self).get("_cls"), name)
+
     def __instancecheck__(self, thing: Any) -> bool:
         return isinstance(thing, self._cls)
 

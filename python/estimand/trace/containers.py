@@ -59,6 +59,7 @@ class Picked(Traced):
     """A list of numbers whose length depends on the data. Libraries see it as a selection."""
 
     def __init__(self, site: Any, items: list[Any]) -> None:
+        current().operations += len(items)
         values = [item.value if type(item) is Maybe else item for item in items]
         marks = [Array.of(item.present, BOOL) if type(item) is Maybe else True for item in items]
         kinds: set[Any] = {kind_of(value) for value in values}

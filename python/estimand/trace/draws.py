@@ -15,7 +15,7 @@ from estimand.trace.dispatch import is_symbolic, plain
 from estimand.trace.graph import Bounds, Ref
 from estimand.trace.path import current, refuse
 from estimand.trace.rules.elementwise import bounds_of, exact
-from estimand.trace.rules.selections import packed, paired, with_length
+from estimand.trace.rules.selections import first_few, packed, paired, room_for, with_length
 from estimand.trace.values import (
     ARRAY,
     FLOAT,
@@ -123,9 +123,13 @@ class TracingGenerator(StreamGenerator):
         refuse(f"the generator's {method!r} is not native as it is called here")
 
     def permutation(self, x: Any, axis: int = 0) -> Any:
-        if isinstance(x, Selection) or (is_symbolic(x) and not self.xp.ndim(x)):
-            refuse("a permutation's length depends on the data")
-        return super().permutation(x, axis)
+        if not is_symbolic(x) or self.xp.ndim(x):
+            return super().permutation(x, axis)
+        # Spare places are swapped with themselves.
+        places = np.arange(room_for(x))
+        picks = self._draw("Integers", len(places), (0, places + 1), True)
+        order = self._order(np.where(places < x, picks, places))
+        return Selection(order, first_few(x, len(places)), packed=True)
 
     def shuffle(self, x: Any, axis: int = 0) -> None:
         if isinstance(x, list):

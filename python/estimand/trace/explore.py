@@ -34,11 +34,13 @@ from estimand.trace.sandbox import Sandbox
 # Paths that are explored before asking which ones replications take. Each later round adds as many.
 PATHS_PER_ROUND = 8
 MOST_PATHS = 256
+# The operations of all the paths together, unless each path is long.
+USUAL_OPERATIONS = 40_000
 # Pilot replications: as many as fit this much work, within these limits.
 PILOT_WORK, PILOT_RANGE = 1 << 24, (64, 2048)
 # Past this share of replications, finishing them in Python costs more than the engine saves.
 HOPELESS = 0.5
-# A function is given up once it has opened this many sides with no path that ends well.
+# With this many sides still open, a function that is faring badly is given up.
 HOPELESS_SIDES = 64
 # What is blamed for a path that was begun before any merging.
 _UNMERGED = "unmerged"
@@ -91,7 +93,7 @@ class Explorer:
         self.first: Outputs | None = None
         self.causes: list[Refusal] = []
         self.checks: list[Refusal] = []
-        self.paths = self.operations = 0
+        self.paths = self.operations = self.longest = 0
         self.branch_place = ""
 
     def trace(self, can_pilot: bool) -> Trace | Refusal:
@@ -103,9 +105,9 @@ class Explorer:
 
     def _explore(self, can_pilot: bool) -> Trace | Refusal:
         pending = deque([self.root])
-        while pending and self.paths < MOST_PATHS and self.operations < MOST_OPERATIONS:
+        while pending and self._has_budget():
             for _ in range(max(PATHS_PER_ROUND, self.paths // 2)):
-                if pending and self.operations < MOST_OPERATIONS:
+                if pending and self._has_budget():
                     pending.extend(self._extend(pending.popleft()))
                     if self.sandbox.obstacle or self.sandbox.was_changed():
                         return self.sandbox.obstacle or Refusal(OUTSIDE)
@@ -113,7 +115,8 @@ class Explorer:
                         return (self.causes or [self._too_many_paths()])[0]
             if pending and can_pilot and self.first:
                 taken, share = self._pilot()
-                if share > HOPELESS and len(taken) > 3 * PATHS_PER_ROUND:
+                is_wide = len(taken) > 3 * PATHS_PER_ROUND or len(pending) > HOPELESS_SIDES
+                if share > HOPELESS and (is_wide or not self._has_budget()):
                     return self._too_many_paths()
                 pending = deque(taken)
         if self.first is None:
@@ -122,7 +125,11 @@ class Explorer:
             self.causes.append(self._too_many_paths())
         refs, status = self._join(lambda _: _core.REPLAY)
         outputs = Outputs(refs, self.first.form)
-        return Trace(outputs, status, self.causes + self.checks)
+        return Trace(outputs, status, list(dict.fromkeys(self.causes + self.checks)))
+
+    def _has_budget(self) -> bool:
+        allowed = min(max(USUAL_OPERATIONS, 2 * PATHS_PER_ROUND * self.longest), MOST_OPERATIONS)
+        return self.paths < MOST_PATHS and self.operations < allowed
 
     def _too_many_paths(self) -> Refusal:
         return Refusal("it branches on the data in too many ways", self.branch_place)
@@ -136,6 +143,7 @@ class Explorer:
         path.merger = Merger(path, self.sandbox.unmergeable, self.sandbox.rewritten)
         outputs, code = self._run_path(path)
         self.paths, self.operations = self.paths + 1, self.operations + path.operations
+        self.longest = max(self.longest, path.operations)
         self.checks += path.replay_causes
         self.branch_place = path.branch_place or self.branch_place
         others = []

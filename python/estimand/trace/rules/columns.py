@@ -279,6 +279,15 @@ class Series(Table):
     def corr(self, other: Any) -> Any:
         return np.corrcoef(*self._complete_pairs(other))[0, 1]
 
+    def apply(self, func: Any) -> "Series":
+        results = [func(value) for value in self]
+        if (
+            len({kind_of(value) is not None and array(value).dtype == BOOL for value in results})
+            > 1
+        ):
+            refuse("apply mixes booleans and numbers")
+        return self._new(column_of(results))
+
     def autocorr(self, lag: int = 1) -> Any:
         return self.corr(self.shift(lag))
 

@@ -16,6 +16,16 @@ from estimand.trace.path import current, refuse
 from estimand.trace.rules.elementwise import astype
 from estimand.trace.values import FLOAT, Selection, flag, operand, python_scalar
 
+
+def _truncated_normal_quantile(q: Any, a: Any, b: Any) -> Any:
+    """From the nearer tail, so that no digits are lost."""
+    flag((a > 30) | (b < -30), "a normal is truncated far out in a tail")
+    below, above = (
+        (1 - q) * special.ndtr(sign * a) + q * special.ndtr(sign * b) for sign in (1, -1)
+    )
+    return special.ndtri(np.minimum(below, above)) * np.where(below < above, 1.0, -1.0)
+
+
 # The hooks that SciPy writes with code that cannot be traced.
 _HOOKS: dict[tuple[str, str], Any] = {
     ("t", "logpdf"): lambda x, df: (
@@ -29,6 +39,9 @@ _HOOKS: dict[tuple[str, str], Any] = {
     ("cauchy", "logpdf"): lambda x: -np.log(np.pi) - np.log1p(x * x),
     ("t", "logcdf"): lambda x, df: np.log(special.stdtr(df, x)),
     ("t", "logsf"): lambda x, df: np.log(special.stdtr(df, -x)),
+    ("truncnorm", "ppf"): _truncated_normal_quantile,
+    ("genpareto", "ppf"): lambda q, c: -special.boxcox1p(-q, -c),
+    ("genextreme", "ppf"): lambda q, c: -special.boxcox(-np.log(q), c),
     ("norm", "logcdf"): special.log_ndtr,
 }
 _HOOKS |= {
@@ -171,6 +184,8 @@ def rvs(law: Law, size: Any = None, random_state: Any = None) -> Any:
         size = ragged[0] if ragged else np.broadcast_shapes(*map(np.shape, parameters))
     if law.family.name == "geom":
         values = rng.geometric(*law.shapes, size)
+    elif type(law.family)._rvs is stats.rv_continuous._rvs:
+        values = law.hook("ppf", rng.uniform(size=size))
     else:
         values = law.family._rvs(*law.shapes, size=size, random_state=rng)
     values = values if _is(law.scale, 1) and law.is_discrete else values * law.scale

@@ -1,4 +1,4 @@
-"""`scipy.stats.multivariate_normal`, frozen or not."""
+"""The multivariate distributions of `scipy.stats`."""
 
 from functools import partial
 from typing import Any
@@ -73,3 +73,28 @@ for _density in _DENSITIES:
 BOUND[type(_FAMILY), "rvs"], BOUND[_FROZEN, "rvs"] = rvs, _frozen_rvs
 BOUND[type(_FAMILY), "__call__"] = _freeze
 ALWAYS.update([rvs, _frozen_rvs, _freeze])
+
+
+def _own_generator(random_state: Any) -> Any:
+    if has_own_seed(random_state):
+        refuse("rvs is native here only with the function's own generator")
+    return generator_for(random_state)
+
+
+def _dirichlet(_: Any, alpha: Any, size: Any = 1, random_state: Any = None) -> Any:
+    flag(array(alpha) <= 0, "a distribution has an invalid parameter")
+    return _own_generator(random_state).dirichlet(alpha, size)
+
+
+def _student(
+    _: Any, loc: Any = None, shape: Any = 1, df: Any = 1, size: Any = 1, random_state: Any = None
+) -> Any:
+    rng, (loc, shape) = _own_generator(random_state), _parameters(loc, shape)
+    flag(~np.isfinite(array(df)), "a distribution has infinite degrees of freedom")
+    scale = np.sqrt(rng.chisquare(df, size) / df)
+    return _squeezed(loc + rng.multivariate_normal(0 * loc, shape, size) / scale[..., None])
+
+
+BOUND[type(stats.dirichlet), "rvs"] = _dirichlet
+BOUND[type(stats.multivariate_t), "rvs"] = _student
+ALWAYS.update([_dirichlet, _student])

@@ -75,11 +75,22 @@ def vander(x: Any, N: int | None = None, increasing: bool = False) -> Any:
 
 
 @rule(np.polyfit)
-def polyfit(x: Any, y: Any, deg: int, *, w: Any = None) -> Any:
+def polyfit(x: Any, y: Any, deg: int, *, w: Any = None, cov: bool = False) -> Any:
     design, y = np.vander(operand(x) + 0.0, deg + 1), operand(y)
     if w is not None:
         design, y = design * operand(w)[:, None], (y.T * w).T
-    return least_squares(design, y)
+    coefficients = least_squares(design, y)
+    if cov is False:
+        return coefficients
+    if cov is not True or y.ndim != 1:
+        refuse("polyfit's covariance is native only with cov=True, for one response")
+    df = y.shape[0] - deg - 1
+    flag(np.less_equal(df, 0), "a regression has no more rows than columns")
+    variance = np.sum((y - design @ coefficients) ** 2) / df
+    return coefficients, np.linalg.inv(design.T @ design) * variance
+
+
+rule(np.polynomial.polynomial.polyfit)(lambda x, y, deg: polyfit(x, y, deg)[::-1].copy())
 
 
 @rule(np.polyval)

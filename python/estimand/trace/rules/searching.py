@@ -139,3 +139,9 @@ def interp(x: Any, xp: Any, fp: Any, left: Any = None, right: Any = None) -> Any
     inside = np.where(x < xp[0], fp[0] if left is None else left, inside)
     result = np.where(x > xp[-1], fp[-1] if right is None else right, inside)
     return result if result.ndim else result[()]
+
+
+@rule(np.setdiff1d)
+def setdiff1d(ar1: Any, ar2: Any) -> Any:
+    values = operand(np.unique(operand(ar1)))
+    return select(values, ~np.isin(values, ar2))

@@ -116,7 +116,8 @@ def _log_add_exp(x: Any, y: Any) -> Any:
 
 
 def _sign(x: Any, dtype: Any) -> Any:
-    return emit("Select", dtype, x > 0, 1, emit("Select", dtype, x < 0, -1, x))
+    # Zero has no sign, and NaN stays.
+    return emit("Select", dtype, x > 0, 1, emit("Select", dtype, x < 0, -1, np.abs(x)))
 
 
 def _multiply_whole(x: Any, y: Any) -> Any:
