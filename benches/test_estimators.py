@@ -1,5 +1,7 @@
 """The package's estimators and likelihood fits: inside a study, and on one real data set."""
 
+from functools import partial
+
 import delicatessen
 import numpy as np
 import pytest
@@ -49,7 +51,7 @@ def by_delicatessen(psi, size):
 
 
 def huber_by_delicatessen(x, y):
-    return by_delicatessen(lambda b: ee_robust_regression(b, X=x, y=y, model="linear", k=1.345), 5)
+    return by_delicatessen(partial(ee_robust_regression, X=x, y=y, model="linear", k=1.345), 5)
 
 
 def responses(rng, n):

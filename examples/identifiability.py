@@ -1,4 +1,4 @@
-"""Three things that are often confused: a ridge, isolated twins, and a model that is not regular."""
+"""Three things often confused: a ridge, isolated twins, and a model that is not regular."""
 
 import numpy as np
 from scipy import stats

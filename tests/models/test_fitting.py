@@ -133,6 +133,19 @@ def test_a_support_that_moves(rng):
         assert np.isnan(fit.se).all()
 
 
+@pytest.mark.parametrize("theta", [1e-4, 1.0, 1e5])
+def test_the_uniform_mle_at_any_size_and_scale(rng, theta):
+    # At n = 10 the second barrier's curvature cancels the likelihood's.
+    for n in (1, 2, 10, 1000):
+        x = rng.uniform(0, theta, n)
+        assert_allclose(models.uniform.fit(x).params, [x.max()], rtol=1e-8)
+
+
+def test_a_start_on_a_point_of_inflection():
+    fit = es.minimize_contrast(lambda x, t: np.log1p((x - t) ** 2), [-1e-15, 0.0, 1e-15], 1.0)
+    assert_allclose(fit.params, [0.0], atol=1e-9)
+
+
 def test_a_corner_gives_the_estimate_without_an_se(rng):
     x = rng.laplace(3, 2, 41)
     with pytest.warns(es.EstimandWarning, match="corner"):

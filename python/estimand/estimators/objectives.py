@@ -23,6 +23,17 @@ def with_second(result: Ref, gradients: Gradients) -> Sequence[Any]:
     return [*with_first(result, gradients), gradients.second(result)]
 
 
+def _equations(result: Ref, gradients: Gradients) -> Sequence[Any]:
+    """One row's part of each sum that the solver needs."""
+    scores, jacobian = with_first(result, gradients)
+    return [scores, jacobian, scores * scores]
+
+
+def _contrast(result: Ref, gradients: Gradients) -> Sequence[Any]:
+    value, scores, hessian = with_second(result, gradients)
+    return [value, scores, hessian, scores * scores]
+
+
 def differences(function: Callable[[Any], Any], theta: Any, steps: Any) -> Any:
     """Along a new last axis."""
     moves = np.diag(steps)
@@ -61,7 +72,7 @@ class Objective:
     ) -> None:
         self.shape, self.is_contrast = shape, is_contrast
         self.rows = RowFunction(
-            function, columns, shape, [with_first, with_second] if is_contrast else [with_first]
+            function, columns, shape, [with_first, _contrast] if is_contrast else [_equations]
         )
         self.has_kinks = self.rows.has_kinks
         self._reach: Any = 0.0
@@ -94,19 +105,11 @@ class Objective:
     def __call__(self, theta: Any) -> Local:
         if not self.rows.is_exact:
             return self.by_differences(theta, 1e-4 if self.is_contrast else 6e-6)
-        size, totals = len(theta), None
-        for parts in self.rows.chunks(
-            theta.reshape(self.shape), derive=with_second if self.is_contrast else with_first
-        ):
-            values, scores = self._checked(parts[0], size), parts[-2].reshape(-1, size)
-            sums = [np.sum(part, axis=0) for part in (values, scores, parts[-1], scores * scores)]
-            totals = (
-                sums
-                if totals is None
-                else [old + new for old, new in zip(totals, sums, strict=True)]
-            )
-        assert totals is not None
-        return Local(totals[0], totals[1], totals[2].reshape(size, size), np.sqrt(totals[3]))
+        size, derive = len(theta), _contrast if self.is_contrast else _equations
+        totals = self.rows.totals(theta.reshape(self.shape), derive=derive)
+        value = self._checked(np.expand_dims(totals[0], 0), size)[0]
+        residual, jacobian, squares = (np.reshape(total, -1) for total in totals[-3:])
+        return Local(value, residual, jacobian.reshape(size, size), np.sqrt(squares))
 
     def by_differences(self, theta: Any, share: float) -> Local:
         self._reach = np.maximum(self._reach, np.abs(theta))

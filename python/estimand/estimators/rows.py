@@ -219,6 +219,14 @@ class RowFunction:
         else:
             yield [np.array([self._by_python(row, shared) for row in range(len(self.columns[0]))])]
 
+    def totals(self, *shared: Any, derive: Derive) -> list[Any]:
+        """The outputs, summed over the rows."""
+        if self._lifted is not None:
+            return self._traced(self._lifted, shared, derive, summed=True)
+        chunks = self.chunks(*shared, derive=derive)
+        sums = ([np.einsum("i...->...", part) for part in parts] for parts in chunks)
+        return [np.sum(parts, axis=0) for parts in zip(*sums, strict=True)]
+
     def _by_python(self, row: int, shared: Sequence[Any]) -> Any:
         result = self.function(
             *(np.copy(column[row])[()] for column in self.columns),
@@ -226,7 +234,9 @@ class RowFunction:
         )
         return numbers(result.value if isinstance(result, Estimate) else result)
 
-    def _traced(self, lifted: _Lifted, shared: Sequence[Any], derive: Derive) -> list[Any]:
+    def _traced(
+        self, lifted: _Lifted, shared: Sequence[Any], derive: Derive, summed: bool = False
+    ) -> list[Any]:
         graph, columns, selection = current().graph, list(self.columns), None
         if any(isinstance(column, Selection) for column in columns):
             if not all(isinstance(column, Selection) and column.axis == 0 for column in columns):
@@ -248,7 +258,9 @@ class RowFunction:
         )
         if checks:
             flag(results.pop() != 0, "a function of one row or one resample needs Python")
-        return results
+        if summed and selection is None:
+            return [Array.of(batch.total(ref), FLOAT) for ref in self._outputs[derive]]
+        return [np.sum(result, axis=0) for result in results] if summed else results
 
     _inputs: Any = None
 

@@ -181,7 +181,7 @@ class _Driver:
         damping = np.where(
             regular & (damping < (_LEAST_DAMPING if self.minimising else 0.1)), 0.0, damping
         )
-        curvature = np.where(kept, self._curvature(old.curvature, theta, new), old.curvature)
+        curvature = self._curvature(old.curvature, kept, theta, residual, jacobian, noise)
         move, is_minimum = self._move(theta, free, matrix, newton, regular, curvature, damping)
         trial = self.clipped(theta + move)
         stuck = (damping > _MOST_DAMPING) | np.all(trial == theta) & ~kept
@@ -219,18 +219,22 @@ class _Driver:
         )
         return state, outcome == 0
 
-    def _curvature(self, before: Any, theta: Any, local: Local) -> Any:
+    def _curvature(
+        self, before: Any, kept: Any, theta: Any, residual: Any, jacobian: Any, noise: Any
+    ) -> Any:
         """What the damping multiplies. It fades slowly, so that a flat place does not erase it."""
         if self.convex:
             return before
         # With none to go by, the noise gives the parameters' relative units, and a damping of 1
         # moves one of them by about its own size.
-        units = _positive(local.noise) ** 2
-        guess = units * np.max(np.abs(local.residual) / units / np.maximum(np.abs(theta), 1.0))
-        known = np.maximum(before / 4, np.abs(np.diagonal(local.jacobian)))
-        return _positive(
-            np.where(np.diagonal(local.jacobian) != 0, known, np.where(before > 0, before, guess))
+        units = _positive(noise) ** 2
+        guess = units * np.max(np.abs(residual) / units / np.maximum(np.abs(theta), 1.0))
+        diagonal = np.abs(np.diagonal(jacobian))
+        known = np.where(
+            diagonal != 0, np.maximum(before / 4, diagonal), np.where(before > 0, before, guess)
         )
+        # Near a point of inflection the diagonal is too small for any damping to tame the step.
+        return _positive(np.where(kept, known, np.maximum(before, 1e-3 * guess)))
 
     def _move(
         self,

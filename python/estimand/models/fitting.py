@@ -118,6 +118,8 @@ def starting_values(likelihood: Likelihood, given: Mapping[str, Any]) -> Any:
 class _Stage(NamedTuple):
     theta: Any
     previous: Any
+    # Where the next stage starts.
+    start: Any
     barrier: Any
     rounds: Any
     outcome: Any
@@ -158,12 +160,22 @@ def maximise(likelihood: Likelihood, start: Any, bounds: Any) -> Maximum:
         return Maximum(solve(_problem(likelihood), start, minimising=True, bounds=bounds), False)
 
     def stage(old: _Stage) -> tuple[_Stage, Any]:
-        found = solve(_problem(likelihood, old.barrier), old.theta, minimising=True, bounds=bounds)
+        found = solve(_problem(likelihood, old.barrier), old.start, minimising=True, bounds=bounds)
+        # The maximum moves nearly in a straight line as the barrier shrinks.
+        pull = np.where(found.at_bound, 0.0, _problem(likelihood)(found.theta).residual)
+        ahead = np.clip(found.theta - (1 - _SHRINK) * (found.inverse @ pull), *bounds)
+        there = likelihood.evaluate("summary", ahead)[0][0]
+        is_allowed = np.all(there[SLACKS:] > 0) & np.isfinite(there[VALUE])
         return _Stage(
-            found.theta, old.theta, old.barrier * _SHRINK, old.rounds + found.rounds, found.outcome
+            found.theta,
+            old.theta,
+            np.where(is_allowed, ahead, found.theta),
+            old.barrier * _SHRINK,
+            old.rounds + found.rounds,
+            found.outcome,
         ), found.outcome == int(Outcome.CONVERGED)
 
-    last = repeat(stage, _Stage(start, start, _FIRST_BARRIER, 0.0, 0.0), _STAGES)
+    last = repeat(stage, _Stage(start, start, start, _FIRST_BARRIER, 0.0, 0.0), _STAGES)
     theta = np.clip(last.theta + (last.theta - last.previous) * (_SHRINK / (1 - _SHRINK)), *bounds)
     # The slack of an inequality that binds shrinks with the barrier.
     slacks = [
@@ -320,7 +332,7 @@ def fit(
     result = ModelFit(
         solution.theta if corner is None else corner,
         np.where(none, np.nan, cov),
-        title=f"{title}, {interval} intervals",
+        title=f"{title} ({interval})",
         level=level,
         names=space.labels,
         iterations=solution.rounds if is_tracing() else int(solution.rounds),

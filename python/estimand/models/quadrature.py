@@ -10,7 +10,8 @@ from typing import Any
 import numpy as np
 from scipy import special, stats
 
-from estimand.randomness.generator import StreamGenerator, draw_shape
+from estimand.randomness.generator import StreamGenerator
+from estimand.randomness.univariate import draw_shape
 
 # Each of the engine's laws as SciPy's.
 _LAWS: dict[str, Callable[..., Any]] = {

@@ -5,7 +5,7 @@ from math import prod
 
 from estimand.trace.graph import RANK, Ref, padded
 from estimand.trace.iterate import placeholder
-from estimand.trace.nodes import arguments, between, size_of
+from estimand.trace.nodes import arguments, between, size_of, through
 from estimand.trace.path import current, refuse
 
 
@@ -34,6 +34,24 @@ class Batch:
             if node in graph.bounds:
                 graph.bounds.setdefault(made, graph.bounds[node])
         return [self._view(ref, self.rows) for ref in outputs]
+
+    def total(self, ref: Ref) -> Ref:
+        """The sum over the rows of an output that `apply` has made.
+
+        The parts of a stacked array are summed where they lie, so that it is never built.
+        """
+        graph, size = self.graph, size_of(self.graph, ref.node)
+        op, detail, dims, _ = graph.nodes[ref.node]
+        if prod(ref.shape) >= size and (op == "Assemble" or (op, detail) == ("Map", "Copy")):
+            parts = [self.total(part) for part in arguments(graph, ref.node)]
+            node = graph.add(op, detail, dims, [part.view(part.strides) for part in parts])
+            return through(ref, Ref.whole(node, (size,)))
+        if prod(ref.shape) >= size and (op, detail) == ("Map", "Multiply"):
+            factors = [self._view(part, self.rows) for part in arguments(graph, ref.node)]
+            return through(ref, Ref.whole(graph.along("Reduce", "Dot", factors, 0, 1), (size,)))
+        return Ref.whole(
+            graph.along("Reduce", "Sum", [self._view(ref, self.rows)], 0, 1), ref.shape
+        )
 
     def _view(self, ref: Ref, rows: int) -> Ref:
         value = self.values.get(ref.node, Ref(ref.node, 0, (1, 1), (0, 1)))

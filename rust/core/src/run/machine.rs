@@ -40,6 +40,8 @@ impl<'a> Machine<'a> {
 
     /// Runs [`Plan::width`] replications from `first`, of which only `count` matter.
     pub fn pass(&mut self, first: u64, count: usize) {
+        // A lane beyond the plan's groups would never leave a loop.
+        let count = count.min(self.plan.width());
         let active = std::array::from_fn(|group| {
             ((1u16 << count.saturating_sub(group * LANES).min(LANES)) - 1) as u8
         });
