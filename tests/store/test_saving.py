@@ -98,6 +98,13 @@ def test_every_kind_of_result_comes_back(tmp_path, kind):
     np.testing.assert_array_equal(written["bias"], result.summary()["bias"])
 
 
+@pytest.mark.xfail(reason="compare takes a loaded result with no pair at all for a table")
+def test_a_loaded_result_with_no_pairs_is_still_paired(tmp_path):
+    result = sized(5, estimators=[t_interval, only_a_test]).run(10, seed=1)
+    result.save(tmp_path)
+    assert es.load(tmp_path).compare("t_interval").equals(result.compare("t_interval"))
+
+
 def test_a_loaded_result_reports_but_cannot_draw(tmp_path):
     RESULTS["functions"]().save(tmp_path / "saved")
     loaded = es.load(tmp_path / "saved")
@@ -126,6 +133,14 @@ def test_saving_overwrites_no_other_result(tmp_path):
         with pytest.raises(es.StoreError, match="holds another study"):
             other.save(tmp_path)
     assert contents(tmp_path) == before
+
+
+def test_a_parameter_is_prefixed_only_where_its_name_is_taken():
+    grid = {"kind": "a", "value": 2, "bias": 3}
+    result = es.simulate(lambda rng, kind, value, bias: rng.random(2), np.mean, grid=grid, reps=5)
+    assert list(result.summary())[:3] == ["kind", "value", "param_bias"]
+    assert list(result.replicates())[:3] == ["kind", "param_value", "param_bias"]
+    assert list(result.failures())[:3] == ["param_kind", "value", "param_bias"]
 
 
 def test_a_later_format_is_refused(tmp_path):

@@ -90,6 +90,13 @@ def test_a_merge_names_what_is_wrong(tmp_path):
         es.merge(folders)
 
 
+def test_shards_that_each_have_their_own_seed(tmp_path):
+    for index in range(9):
+        sized(5).run(90, seed=index, shard=(index, 9), store=tmp_path / str(index))
+    with pytest.raises(es.StoreError, match=r"8 is foreign.*the seed was 0 and is now 1"):
+        es.merge(tmp_path)
+
+
 def test_constants_that_differ_in_the_last_bit_merge_with_a_warning(tmp_path):
     def run(shift, index, folder):
         study = es.Study(lambda rng: rng.normal(shift, 1, 3), np.mean, 1)
