@@ -54,6 +54,8 @@ k * 2**60 // 2**59
 g ** (g * 12)
 (k // g) * 1.0, np.floor_divide(k * 1.0, g)
 1 / np.sign(odd)
+z = np.diag(A); z[0] = s; A
+z = np.broadcast_to(x, (2, 12))[0]; z += 1; x
 x[k * 4]
 x[b][5]
 x[b] + y[rare]

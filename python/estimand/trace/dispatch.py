@@ -227,7 +227,9 @@ def view_like(source: Array, memory: Any, view: Any) -> Array:
     """The view of `source` that lies in its buffer as `view` lies in `memory`."""
     start = view.__array_interface__["data"][0] - memory.__array_interface__["data"][0]
     strides = tuple(step // view.itemsize for step in view.strides)
-    return source.viewed(start // view.itemsize, view.shape, strides)
+    result = source.viewed(start // view.itemsize, view.shape, strides)
+    result.writable &= view.flags.writeable
+    return result
 
 
 def _rule_for(function: Any) -> tuple[Rule | None, bool]:

@@ -157,7 +157,7 @@ _add_operators()
 class Array(Traced):
     """An array or scalar of fixed shape: a strided window on a buffer, as in NumPy."""
 
-    __slots__ = ("buffer", "dtype", "kind", "offset", "shape", "strides")
+    __slots__ = ("buffer", "dtype", "kind", "offset", "shape", "strides", "writable")
 
     def __init__(
         self,
@@ -169,7 +169,7 @@ class Array(Traced):
         kind: str = ARRAY,
     ) -> None:
         self.buffer, self.offset, self.shape, self.strides = buffer, offset, shape, strides
-        self.dtype, self.kind = dtype, kind
+        self.dtype, self.kind, self.writable = dtype, kind, True
 
     @staticmethod
     def of(ref: Ref, dtype: Any, kind: str | None = None) -> Any:
@@ -236,7 +236,9 @@ class Array(Traced):
             return Array.known(np.zeros(shape, self.dtype))
         # An array made from a scalar must not be able to change it.
         buffer = self.buffer if self.kind is ARRAY else Array.of(self.ref, self.dtype).buffer
-        return Array(buffer, offset, shape, strides, self.dtype)
+        view = Array(buffer, offset, shape, strides, self.dtype)
+        view.writable = self.writable
+        return view
 
     def element(self, offset: int) -> Any:
         if self.buffer.data is not None and not self.buffer.stale:
@@ -252,7 +254,7 @@ class Array(Traced):
     def __setitem__(self, index: Any, value: Any) -> None:
         is_float = type(value) is Array and value.dtype is FLOAT is self.dtype and not value.shape
         is_place = type(index) is int and len(self.shape) == 1 and 0 <= index < self.shape[0]
-        if is_float and is_place and self.buffer.node < current().doubtful_from:
+        if is_float and is_place and self.writable and self.buffer.node < current().doubtful_from:
             self.buffer.write(self.offset + index * self.strides[0], (), (), ..., value.ref)
         else:
             super().__setitem__(index, value)

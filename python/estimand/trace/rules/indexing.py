@@ -226,6 +226,8 @@ def setitem(x: Any, index: Any, value: Any) -> None:
         or getattr(x, "kind", ARRAY) is not ARRAY
     ):
         refuse("it assigns data into something that is not an array of bool, int64 or float64")
+    if type(x) is Array and not x.writable:
+        refuse(x.buffer.frozen or "it writes to a read-only view")
     if x.dtype is FLOAT and getattr(x, "content", x).buffer.node >= current().doubtful_from:
         refuse("it writes to an array that may hold integers in some replications")
     value = _cast(value, x.dtype)
