@@ -197,6 +197,18 @@ def warn_of_noisy_truths(outcomes: Sequence[Outcome], exact: bool = False) -> No
         )
 
 
+def without_truth(rows: Sequence[Row]) -> list[str]:
+    """The estimands whose truth was not finite in some replications that gave a value."""
+    names = (
+        cell.estimand
+        for outcome, cell, _, place in rows
+        if cell.truth is not None
+        and cell.estimand not in outcome.fixed_truths
+        and 0 < outcome.sums[place, 0] < outcome.total - outcome.failed[cell.estimator] - 1e-9
+    )
+    return list(dict.fromkeys(names))
+
+
 def truth_spread(rows: Sequence[Row]) -> Column:
     """The Monte Carlo SE of each row's mean truth, where each replication has its own."""
     sums = np.array([row.outcome.sums[row.place, :MOMENTS] for row in rows]).reshape(-1, MOMENTS)

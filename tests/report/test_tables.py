@@ -136,3 +136,16 @@ def test_latex_compiles_and_fits_the_page(tmp_path, one, large, exact, awkward):
     )  # fmt: skip
     assert run.returncode == 0, run.stdout[-2000:]
     assert not re.search("Overfull|too large|Missing character", run.stdout), run.stdout
+
+
+def test_replications_with_no_truth_are_mentioned():
+    def model(rng, cut):
+        x = rng.normal(size=3)
+        return {"x": x, "_effect": np.where(x[0] > cut, np.nan, 0.0)}
+
+    def printed(cut):
+        study = es.Study(model, lambda x: x.mean(), lambda _effect: _effect, grid={"cut": cut})
+        return str(study.run(200, seed=1))
+
+    assert "missing or infinite in some replications" in printed(1)
+    assert "missing" not in printed(99)

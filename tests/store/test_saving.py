@@ -98,7 +98,6 @@ def test_every_kind_of_result_comes_back(tmp_path, kind):
     np.testing.assert_array_equal(written["bias"], result.summary()["bias"])
 
 
-@pytest.mark.xfail(reason="compare takes a loaded result with no pair at all for a table")
 def test_a_loaded_result_with_no_pairs_is_still_paired(tmp_path):
     result = sized(5, estimators=[t_interval, only_a_test]).run(10, seed=1)
     result.save(tmp_path)

@@ -63,6 +63,11 @@ FORMS = {
     "array as data": (sample, lambda data: data[1], lambda x: x[1]),
     "tuple": (pair, lambda b, a: (b - 2 * a).sum(), of_tuple),
     "named tuple": (lambda rng: Pair(*pair(rng)), lambda x, y: (x - 2 * y).sum(), of_tuple),
+    "nested": (
+        lambda rng: {"d": named(rng)},
+        lambda d: difference(d),
+        lambda d: difference(d["d"]),
+    ),
     "tuple as data": (pair, of_tuple, of_tuple),
     "tuple as *args": (pair, lambda *parts: of_tuple(parts), of_tuple),
     "*args and rng": (pair, lambda *parts, rng: of_tuple(parts) + 0 * rng.random(), of_tuple),

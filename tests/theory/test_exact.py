@@ -222,7 +222,7 @@ def hiding(rng):
         (lambda rng: rng.binomial(5, rng.beta(2, 2)), itself, "continuous"),
         (hiding, itself, "continuous"),
         (lambda rng: rng.zipf(2), itself, "zipf"),
-        (lambda: random.random() < 0.5, itself, "other than rng"),
+        (lambda: random.betavariate(1, 1) < 0.5, itself, "other than rng"),
         (lambda rng: rng.binomial(1, 0.5, 30), np.mean, "1,073,741,824 outcomes"),
         (lambda rng: rng.binomial(1, 0.5, 10**8), np.mean, "limit is 1,048,576"),
         (lambda rng: rng.integers(10**12), itself, "limit"),

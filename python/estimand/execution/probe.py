@@ -13,7 +13,7 @@ from estimand.execution.routine import Raised, Routine
 from estimand.execution.scenario import LOSS, Scenario, draw, stop
 from estimand.execution.truths import model_routine, truths_of
 from estimand.grid import Parameters
-from estimand.keys import stream_key
+from estimand.keys import describe, stream_key
 from estimand.randomness.legacy import SEEDED
 from estimand.randomness.routing import seeds_itself
 from estimand.record import Record, shapes_of
@@ -81,13 +81,9 @@ def probe(design: Design, parameters: Parameters, seed: int, streams: str) -> Pr
 def _warn_if_reseeded(model: Routine, sets: list[DataSet]) -> None:
     """A model that draws nothing at all is left alone: its data may be fixed on purpose."""
     if (
-        all(
-            np.array_equal(*pair)
-            for one in sets[1:]
-            for pair in zip(one.values, sets[0].values, strict=False)
-        )
-        and seeds_itself(model.function)
+        seeds_itself(model.function)
         and not 0 < model.rng.streams.ordinal < SEEDED
+        and len({describe(one.values) for one in sets}) == 1
     ):
         warn(
             "the model seeds its own generator, so every replication has the same data. "

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from estimand.grid import in_words, label, scenario_name
-from estimand.measures import MEASURES
+from estimand.measures import MEASURES, without_truth
 from estimand.signatures import suggestion
 
 if TYPE_CHECKING:
@@ -196,6 +196,11 @@ def notes(result: "Result", messages: bool = True) -> list[str]:
         where = "the probability" if result.exact else "replications"
         lines.append(
             f"{estimator} failed in {percent}% of {where}; its figures are conditional on success."
+        )
+    if undefined := without_truth(result.measured[0]):
+        lines.append(
+            f"The truth of {', '.join(undefined)} is missing or infinite in some replications, "
+            "which are left out of the bias, risk and coverage."
         )
     if messages:
         lines += _messages(result)

@@ -45,7 +45,7 @@ def _pairs(result: Result) -> tuple[list[_Pair], Moments]:
         )
     with np.errstate(all="ignore"):
         sums = np.concatenate([outcome.pairs for outcome in outcomes])
-        if result.design is None and not sums[:, 0].any():
+        if result.seed is None and not result.exact and not sums[:, 0].any():
             return pairs, _unpaired(result, pairs)
         return pairs, Moments.of(sums)
 
@@ -151,8 +151,8 @@ def dominance(result: Result, error_rate: float) -> pd.DataFrame:
         counts[pair[1:]] = counts.get(pair[1:], 0) + state
         counts[pair.estimand, pair.second, pair.first] = counts[pair[1:]][[1, 0, 2, 3, 4]]
     rows, names, scenarios = [], _estimators(result), len(result.outcomes)
-    if result.design is not None:
-        scenarios = max(scenarios, len(result.design.scenarios))
+    if result.origin:
+        scenarios = max(scenarios, len(result.origin.scenarios))
     for estimand in dict.fromkeys(pair.estimand for pair in pairs):
         for name, other in permutations(names, 2):
             if (estimand, name, other) in counts:

@@ -111,7 +111,7 @@ def _times(partial: Any, tangent: Any) -> Any:
     for factor, other in [(partial, tangent), (tangent, partial)]:
         if isinstance(factor, float) and factor in (0.0, 1.0):
             return other if factor else None
-    return np.multiply(partial, tangent, dtype=float)
+    return np.multiply(partial, tangent)
 
 
 def _total(terms: Sequence[Any]) -> Any:
@@ -181,6 +181,8 @@ class Direction:
             )
         if op in ("Map", "Foreign"):
             return self._elementwise(getattr(detail, "__name__", detail), own, refs, tangents)
+        if detail == "Dot" and (term := self._one_term(refs, tangents)):
+            return term
         if op == "Contract" or detail == "Dot":
             # A term of the product rule is not symmetric, though their sum is.
             kept = False if op == "Contract" else detail
@@ -211,6 +213,21 @@ class Direction:
         if op == "Reduce":
             return np.mean(dx, 1, keepdims=True, where=x == as_array(own))
         refuse(f"the operation {op} has no exact derivative")
+
+    def _one_term(self, refs: list[Ref], tangents: list[Ref | None]) -> Ref | None:
+        """The slope of `x @ theta` along one element of theta is that element of x."""
+        for tangent, still, other in zip(tangents, tangents[::-1], refs[::-1], strict=True):
+            if tangent and not still and self.graph.nodes[tangent.node][0] == "Const":
+                a, n, b, _ = tangent.shape
+                line = self.graph.nodes[tangent.node][1][
+                    tangent.offset + tangent.strides[1] * np.arange(n)
+                ]
+                same = (a == 1 or not tangent.strides[0]) and (b == 1 or not tangent.strides[2])
+                if same and np.count_nonzero(line) == 1 and line.sum() == 1:
+                    across, along, within, _ = other.strides
+                    start = other.offset + along * int(line.argmax())
+                    return Ref(other.node, start, (a, 1, b), (across, 0, within))
+        return None
 
     def _elementwise(self, name: str, own: Ref, refs: list[Ref], tangents: list[Ref | None]) -> Any:
         partials = PARTIALS.get(name, (None,) * len(refs))

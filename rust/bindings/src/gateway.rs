@@ -36,7 +36,10 @@ pub fn interruptible<T: Send>(
 ) -> PyResult<T> {
     let cancelled = &AtomicBool::new(false);
     if !long {
-        return py.detach(|| work(cancelled)).map_err(translate);
+        let result = py.detach(|| work(cancelled));
+        // Some of SciPy's loops leave an exception set on overflow, even for a lane that is idle.
+        drop(PyErr::take(py));
+        return result.map_err(translate);
     }
     py.detach(|| {
         std::thread::scope(|scope| {
