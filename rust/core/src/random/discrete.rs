@@ -282,10 +282,34 @@ pub struct Hypergeometric<S: Simd> {
     free: Mask<S>,
     width: Floats<S>,
     at_mode: Floats<S>,
+    /// The lanes with so few possible counts that they are searched in order.
+    short: Mask<S>,
+    /// For those, the sum of the masses, where that of the least count is 1.
+    total_weight: Floats<S>,
 }
 
 impl<S: Simd> Hypergeometric<S> {
     const SIGNS: [f64; 4] = [1.0, -1.0, -1.0, 1.0];
+    /// No product of this many ratios of masses can overflow.
+    const LONGEST_SEARCH: f64 = 16.0;
+
+    /// Adds up masses from the least count until they pass `limit`. Gives the count and the sum.
+    #[inline(always)]
+    fn search(&self, limit: Floats<S>) -> (Floats<S>, Floats<S>) {
+        let [zero, good, sample, rest] = self.cells;
+        let (mut k, mut weight, mut sum) = ((-rest).max(zero), zero + 1.0, zero + 1.0);
+        let mut going = self.short;
+        loop {
+            let rise = (good - k) * (sample - k);
+            going &= sum.simd_le(limit) & rise.simd_gt(0.0);
+            if !going.any_true() {
+                return (k, sum);
+            }
+            k = choose(going, k + 1.0, k);
+            weight = masked(going, weight * (rise / (k * (rest + k))));
+            sum += weight;
+        }
+    }
 
     /// Up to a constant, and whether the count is possible at all.
     #[inline(always)]
@@ -320,19 +344,27 @@ impl<S: Simd> Sampler<S> for Hypergeometric<S> {
         // 2√(2/e) and 3 − 2√(3/e).
         let width = fma((variance + 0.5).sqrt(), 1.7155277699214135, 0.8989161620588988);
         let cells = [zero, good, sample, bad - sample];
-        let mut sampler = Self { cells, means, forced, free, width, at_mode: zero };
-        sampler.at_mode =
-            sampler.log_mass(((sample + 1.0) * (good + 1.0) / (total + 2.0)).floor()).0;
+        let short = free & least.simd_le(Self::LONGEST_SEARCH);
+        let mut sampler =
+            Self { cells, means, forced, free, width, at_mode: zero, short, total_weight: zero };
+        sampler.total_weight = sampler.search(zero + f64::INFINITY).1;
+        if (free & !short).any_true() {
+            let mode = ((sample + 1.0) * (good + 1.0) / (total + 2.0)).floor();
+            sampler.at_mode = sampler.log_mass(mode).0;
+        }
         sampler
     }
 
     #[inline(always)]
     fn sample(&self, bits: &mut Bits<S>) -> Floats<S> {
-        // The word only seeds the side stream.
-        bits.word();
+        let searched = self.search(bits.uniform() * self.total_weight).0;
+        let (value, done) = (choose(self.short, searched, self.forced), !self.free | self.short);
+        if done.all_true() {
+            return value;
+        }
         bits.retry(
-            self.forced,
-            !self.free,
+            value,
+            done,
             inlined!(|side: &mut Bits<S>| {
                 let (u, v) = (side.open_uniform(), side.open_uniform() - 0.5);
                 let k = (self.means[0] + 0.5 + self.width * v / u).floor();
