@@ -154,7 +154,9 @@ CALLS = {
     "minimize_contrast": (
         lambda x, y, b, r: (
             es.minimize_contrast(
-                lambda x, y, b: (y - b[0] * np.tanh(b[1] * x)) ** 2, (x[:, 1], np.tanh(x[:, 1]) + b), [1, 1]
+                lambda x, y, b: (y - b[0] * np.tanh(b[1] * x)) ** 2,
+                (x[:, 1], np.tanh(x[:, 1]) + b),
+                [1, 1],
             ).se
         ),
         lambda x, y, b, r: scipy_curve(x[:, 1], np.tanh(x[:, 1]) + b),

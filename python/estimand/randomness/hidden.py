@@ -4,6 +4,7 @@ Left alone they would give other draws for other numbers of workers. Once one is
 is seeded for each replication; and it is always put back as it was found.
 """
 
+import ctypes
 import random
 from typing import Any
 
@@ -13,6 +14,9 @@ from estimand.source import reachable
 
 _KINDS = (np.random.Generator, np.random.RandomState, random.Random)
 _GLOBAL = [np.random.mtrand._rand, vars(random)["_inst"]]
+# A Mersenne Twister is 624 words and a position.
+_TWISTER_BYTES = 625 * 4
+_last_twister: dict[bytes, Any] = {}
 
 
 def _within(thing: Any, depth: int = 2) -> list[Any]:
@@ -35,8 +39,19 @@ def _within(thing: Any, depth: int = 2) -> list[Any]:
 def state_of(generator: Any) -> Any:
     if isinstance(generator, random.Random):
         return generator.getstate()
-    is_new = isinstance(generator, np.random.Generator)
-    return generator.bit_generator.state if is_new else generator.get_state(legacy=False)
+    if isinstance(generator, np.random.Generator):
+        return generator.bit_generator.state
+    if type(bits := generator._bit_generator) is not np.random.MT19937:
+        return generator.get_state(legacy=False)
+    # NumPy takes longer to copy this state than a small function takes to trace.
+    memory = ctypes.string_at(bits.ctypes.state_address, _TWISTER_BYTES)
+    if (state := _last_twister.get(memory)) is None:
+        state = generator.get_state(legacy=False)
+        _last_twister.clear()
+        # A spare normal can be used up with no change to that memory.
+        if not state["has_gauss"]:
+            _last_twister[memory] = state
+    return state
 
 
 def _set_state(generator: Any, state: Any) -> None:
@@ -48,7 +63,7 @@ def _set_state(generator: Any, state: Any) -> None:
 
 def _same(a: Any, b: Any) -> bool:
     if isinstance(a, dict):
-        return all(_same(a[key], b[key]) for key in a)
+        return a is b or all(_same(a[key], b[key]) for key in a)
     return a.tobytes() == b.tobytes() if isinstance(a, np.ndarray) else a == b
 
 
