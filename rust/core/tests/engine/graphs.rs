@@ -3,10 +3,12 @@ use crate::naive::{expected, order};
 use crate::{AWKWARD, bits, seeded};
 use estimand_core::compile::Plan;
 use estimand_core::graph::{Node, NodeId, Op, Output};
-use estimand_core::kernels::{Fold, Inputs};
+use estimand_core::kernels::{Fold, Foreign, Inputs};
 use estimand_core::random::Law;
 use estimand_core::simd::Isa;
 use proptest::prelude::*;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
 
 const COUNT: usize = 19;
 
@@ -168,4 +170,33 @@ fn arrays_too_long_for_a_network_are_sorted_too() {
     let wanted: Vec<_> = order.iter().map(|&index| values[index] + 0.0).collect();
     assert!(bits(&numbers[0]) == bits(&wanted));
     assert!(indices[0].iter().map(|&index| index as usize).eq(order));
+}
+
+/// Always gives 0, and counts its calls.
+struct Counter(AtomicUsize);
+
+impl Foreign for Counter {
+    fn arguments(&self) -> usize {
+        1
+    }
+
+    fn call(&self, _: &[Vec<f64>], out: &mut [f64]) {
+        self.0.fetch_add(1, Ordering::Relaxed);
+        out.fill(0.0);
+    }
+}
+
+#[test]
+fn a_loop_ends_with_its_last_lane_however_many_passes_follow() {
+    let (counter, one) = (Arc::new(Counter(AtomicUsize::new(0))), [1; 4]);
+    let long = [5000, 1, 1, 1];
+    let args = vec![whole(2, one), whole(0, long), whole(1, long)];
+    let nodes = [
+        draw(Law::StandardUniform, 0, long, vec![]),
+        Node { op: Op::State, dims: long, args: vec![] },
+        Node { op: Op::Foreign(counter.clone()), dims: one, args: vec![whole(1, one)] },
+        Node { op: Op::Iterate { state: 1, limit: 50 }, dims: long, args },
+    ];
+    run(&plan(&nodes, [3]), 0, 80);
+    assert_eq!(counter.0.load(Ordering::Relaxed), 10);
 }
