@@ -299,16 +299,18 @@ impl<S: Simd> Hypergeometric<S> {
         let [zero, good, sample, rest] = self.cells;
         let (mut k, mut weight, mut sum) = ((-rest).max(zero), zero + 1.0, zero + 1.0);
         let mut going = self.short;
-        loop {
+        // Bounded, since parameters that are not whole would step past the end of the support.
+        for _ in 0..Self::LONGEST_SEARCH as usize {
             let rise = (good - k) * (sample - k);
             going &= sum.simd_le(limit) & rise.simd_gt(0.0);
-            if !going.any_true() {
-                return (k, sum);
+            if going.all_false() {
+                break;
             }
             k = choose(going, k + 1.0, k);
             weight = masked(going, weight * (rise / (k * (rest + k))));
             sum += weight;
         }
+        (k, sum)
     }
 
     /// Up to a constant, and whether the count is possible at all.
