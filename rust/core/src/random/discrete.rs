@@ -297,7 +297,9 @@ impl<S: Simd> Hypergeometric<S> {
     #[inline(always)]
     fn search(&self, limit: Floats<S>) -> (Floats<S>, Floats<S>) {
         let [zero, good, sample, rest] = self.cells;
-        let (mut k, mut weight, mut sum) = ((-rest).max(zero), zero + 1.0, zero + 1.0);
+        // `max` would leave the sign of a zero to the instruction set.
+        let mut k = masked(rest.simd_lt(0.0), -rest);
+        let (mut weight, mut sum) = (zero + 1.0, zero + 1.0);
         let mut going = self.short;
         // Bounded, since parameters that are not whole would step past the end of the support.
         for _ in 0..Self::LONGEST_SEARCH as usize {
