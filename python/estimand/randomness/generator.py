@@ -10,9 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from estimand.randomness.univariate import UnivariateGenerator, as_shape, draw_shape, unboxed
-
-__all__ = ["BY_NUMPY", "StreamGenerator", "draw_shape"]
+from estimand.randomness.univariate import UnivariateGenerator, as_shape, unboxed
 
 
 class StreamGenerator(UnivariateGenerator):

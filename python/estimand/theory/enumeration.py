@@ -21,8 +21,9 @@ from numpy.typing import NDArray
 from estimand.data import DataSet
 from estimand.errors import TooLargeError
 from estimand.execution.routine import Routine, exclusive
-from estimand.randomness.generator import StreamGenerator, draw_shape
+from estimand.randomness.generator import StreamGenerator
 from estimand.randomness.hidden import HiddenGenerators
+from estimand.randomness.univariate import draw_shape
 from estimand.theory.laws import DISCRETE, MOST_PROBABILITIES, NEGLIGIBLE, Table, table_of
 from estimand.theory.swept import NotSweepable, Swept, by_scenario
 
