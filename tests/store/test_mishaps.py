@@ -12,6 +12,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
+from damage import opens_or_is_refused
 from stored_studies import assert_same, contents, run_saving_often, sized
 
 import estimand as es
@@ -184,6 +185,11 @@ def test_each_truncated_file_is_named_and_costs_only_its_own_work(tmp_path):
         if name not in older:
             assert reps_in(es.load(folder)) == 1500
         assert_same(study.run(3000, seed=1, store=folder), whole)
+
+
+def test_a_store_with_any_one_value_altered_opens_or_is_refused():
+    opened = [opens_or_is_refused(random.Random(seed).randrange) for seed in range(400)]
+    assert 40 < sum(opened) < 200
 
 
 def test_a_flipped_bit_is_noticed(tmp_path):

@@ -5,6 +5,7 @@ import secrets
 from collections import Counter
 from collections.abc import Collection, Iterator
 from dataclasses import astuple, dataclass, field, replace
+from math import prod
 from pathlib import Path
 from typing import Any
 
@@ -18,7 +19,7 @@ from estimand.execution.log import Log
 from estimand.execution.piece import Piece
 from estimand.kept import Box, Stretch, gaps
 from estimand.outcome import MOMENTS, ORDER_STATISTICS, Message, Outcome
-from estimand.store import records
+from estimand.store import records, schema
 from estimand.store.files import read_table, reading, write_tables
 from estimand.store.layout import column_names, error_names, layout_of, record_of
 from estimand.store.records import Stored, Writer
@@ -172,8 +173,9 @@ def _entry(folder: Path, own_id: str, scenario: str, details: Any, parts: list[A
         return {name: decode(value) for name, value in details[key].items()}
 
     def arrays_by_name(key: str) -> dict[str, Any]:
-        return {name: np.asarray(value) for name, value in by_name(key).items()}
+        return {name: np.asarray(value, float) for name, value in by_name(key).items()}
 
+    schema.check(details, schema.Details)
     record = record_of(details["layout"])
     sums, order, losses, pairs, trees = parts
     rows = sum(cell.size for cell in record.cells)
@@ -209,4 +211,27 @@ def _entry(folder: Path, own_id: str, scenario: str, details: Any, parts: list[A
         for function, kind, text, count, rep in more["log"]:
             piece.log.add(function, kind, text, rep, count)
     numbers = details["numbers"] and [(first, count) for first, count in details["numbers"]]
-    return Entry(scenario, outcome, piece, more is not None, numbers, own_id)
+    entry = Entry(scenario, outcome, piece, more is not None, numbers, own_id)
+    _check_agreement(entry)
+    return entry
+
+
+def _check_agreement(entry: Entry) -> None:
+    outcome, record = entry.outcome, entry.outcome.record
+    kept = sum(stretch.size for stretch in entry.stretches)
+    truths = (outcome.fixed_truths | outcome.truth_mcse).items()
+    parts = {
+        "names": None not in (entry.id, entry.scenario),
+        "failures": outcome.failed.keys() == record.status.keys()
+        and max(outcome.failed.values(), default=0) <= outcome.reps + 1e-9,
+        "replications": not outcome.done or sum(map(len, outcome.done)) == outcome.reps,
+        "records": kept <= outcome.reps
+        and all(len(stretch.box.columns) == record.width for stretch in entry.stretches)
+        and (not entry.numbers or sum(count for _, count in entry.numbers) == kept),
+        "estimands": all(
+            name in record.truths and value.size == prod(record.truths[name].shape)
+            for name, value in truths
+        ),
+    }
+    if wrong := [part for part, agrees in parts.items() if not agrees]:
+        raise ValueError(f"an entry's {wrong[0]} do not agree with the rest of it")

@@ -6,11 +6,13 @@ from dataclasses import asdict, dataclass, field, fields, replace
 from pathlib import Path
 from typing import Any
 
+from estimand.errors import TooLargeError
 from estimand.execution.extent import Extent
 from estimand.fingerprint import CODE, VALUE, Fingerprint, changes, estimator_role
 from estimand.outcome import Outcome
 from estimand.provenance import Origin
 from estimand.result import Result
+from estimand.store import schema
 from estimand.store.files import StoreError, replacing
 
 NAME, COPY = "manifest.json", "manifest-copy.json"
@@ -91,7 +93,7 @@ class Manifest:
             raise StoreError(f"{folder} is not a stored result: {lack}") from None
         except OSError as error:
             raise StoreError(f"cannot read {path}: {error.strerror}") from error
-        except (ValueError, LookupError, TypeError) as error:
+        except (ValueError, LookupError, TypeError, TooLargeError) as error:
             raise StoreError(
                 f"{path} is damaged ({error!r}). Copy {COPY} over it; no work is lost."
             ) from error
@@ -105,12 +107,18 @@ class Manifest:
                 f"{path.parent} has format version {content['format_version']}, and this release "
                 f"reads version {FORMAT_VERSION}. Upgrade estimand."
             )
+        schema.check(content, schema.Manifest)
         known = {one.name: content[one.name] for one in fields(cls)}
         if (origin := known["origin"]) is not None:
             extent = Extent.of(*(origin["extent"][key] for key in ("reps", "until", "shard")))
             others = (origin[key] for key in ("engine", "scenarios", "estimators", "fingerprints"))
             known["origin"] = Origin(extent, *others)
-        return cls(**known)
+        else:
+            schema.check(known["fixed"], schema.Fixed)
+        manifest = cls(**known)
+        # This checks the ledger.
+        manifest.result({})
+        return manifest
 
     def differences(
         self, new: "Manifest", estimators: Collection[str], roughly: bool = False

@@ -13,7 +13,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from estimand.kept import Box
-from estimand.store.files import read_table, reading, write_tables
+from estimand.store.files import damaged, read_table, reading, write_tables
 from estimand.store.layout import Name
 
 PATTERN = "records-????????????????.parquet"
@@ -61,12 +61,18 @@ class Stored(Sequence[Any]):
     row: int
     rows: int
     is_records: bool
+    # How many records a state file says there are.
+    claimed: int | None = None
 
     def __len__(self) -> int:
         return self.rows
 
     def __iter__(self) -> Iterator[Any]:
-        for values in _group(self.path, self.group)[self.row : self.row + self.rows]:
+        columns = _group(self.path, self.group)[self.row : self.row + self.rows]
+        lengths = set(map(len, columns)) - {1, self.claimed}
+        if len(columns) != self.rows or (self.claimed is not None and lengths):
+            raise damaged(self.path, "it lacks the rows that a state file refers to")
+        for values in columns:
             yield float(values[0]) if self.is_records and len(values) == 1 else values
 
     def __getitem__(self, index: Any) -> Any:
@@ -81,8 +87,8 @@ class Stored(Sequence[Any]):
         path = folder / reference["file"]
         if path.name != reference["file"] or not path.match(PATTERN):
             raise ValueError(f"it refers to {reference['file']!r}")
-        place = (int(reference[key]) for key in ("bytes", "group", "row", "rows"))
-        return cls(path, *place, is_records)  # type: ignore[call-arg, arg-type]
+        place = (reference[key] for key in ("bytes", "group", "row", "rows"))
+        return cls(path, *place, is_records, reference.get("count"))  # type: ignore[call-arg]
 
 
 class Writer:
