@@ -130,7 +130,12 @@ def test_python_workers_need_no_main_guard_and_change_no_bit(script):
 @posix
 def test_memory_does_not_grow_with_reps(script):
     printed = script("""
+        import os
         import resource
+
+        # A new program inherits its parent's peak, and a fork does not.
+        if os.fork():
+            raise SystemExit(os.waitstatus_to_exitcode(os.wait()[1]))
 
         def peak_after(reps, engine):
             def estimator(x):
