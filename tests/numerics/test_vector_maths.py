@@ -82,6 +82,30 @@ def test_special_values_are_numpys(name):
     np.testing.assert_allclose(natively(name, *arguments), wanted, rtol=1e-15, atol=1e-307)
 
 
+def test_students_distribution_function():
+    df = np.r_[np.ceil(even(0, 60)), sizes(-1, 3), sizes(3, 9)][::5]
+    t = np.r_[even(-6, 6), signed(-8, 1.5), even(-8, 8)][::5]
+
+    def exact(df, t):
+        tail = mpmath.betainc(df / 2, 0.5, 0, df / (df + t * t), regularized=True) / 2
+        return float(1 - tail if t > 0 else tail)
+
+    found, moderate = natively("Stdtr", df, t), df <= 1000
+    with mpmath.workprec(200):
+        wanted = [exact(*map(mpmath.mpf, point)) for point in np.c_[df, t][moderate]]
+    np.testing.assert_allclose(found[moderate], wanted, rtol=5e-13)
+    np.testing.assert_allclose(found, special.stdtr(df, t), rtol=1e-10)
+
+
+def test_special_values_of_students_distribution_function():
+    ends = [0, 1e-200, 1, 40, 1e22, np.inf]
+    df, t = np.meshgrid(
+        [-1, 0, 1, 2.5, 1e7, 1e300, np.inf, np.nan], [*ends, *np.negative(ends), np.nan]
+    )
+    wanted = special.stdtr(df, t).ravel()
+    np.testing.assert_allclose(natively("Stdtr", df.ravel(), t.ravel()), wanted, 1e-10, 1e-300)
+
+
 @pytest.mark.parametrize("level", [0.01, 0.5, 0.9, 0.95, 0.99, 0.999999])
 def test_critical_values_of_t(level):
     df = np.r_[0.2, 0.5, 0.99, 1:31, 1.5, 2.5, 99.5, 1e3, 1e5, 2e5, 1e9, np.inf]

@@ -185,6 +185,10 @@ np.searchsorted(np.sort(long), m), np.searchsorted(np.sort(k[b]), k), np.searchs
 np.searchsorted(np.sort(m[b]), odd, "right"), np.digitize(x, [-1, 0, 1])
 np.digitize(k, [0, 2], True)
 np.bincount(g), np.bincount(g, x), np.bincount(g, minlength=6), np.bincount(g[b], x[b], 4)
+z = np.sort(np.r_[np.round(long), m]); np.searchsorted(z, odd), np.searchsorted(z, odd, "right")
+np.searchsorted(np.sort(long), x.reshape(3, 4)), np.searchsorted(np.sort(long), s, "right")
+np.bincount(g * 5, minlength=16), np.sum(~b), np.sum(~b & rare)
+np.mean(~b & ~rare), np.sum(~(X > 0), 0)
 np.bincount(b), np.bincount(g[rare]), np.bincount(np.arange(12) // 4, x)
 np.histogram(m, [-1, 0, 0.5, 1]), np.histogram(k, np.arange(-2, 3), weights=x)
 np.histogram(x, 4), np.histogram(u, 5, (0, 1), density=True), np.histogram(x[b], [0, 1, 2])
@@ -215,6 +219,8 @@ np.apply_along_axis(lambda row: row[:2] * 2, 1, X), np.apply_along_axis(np.sort,
 LINEAR_ALGEBRA = rows("""
 x @ y, X.T @ y, y @ X, X @ A, X.T @ X, A @ X.T, T @ K.T, A @ T, k @ g, K @ K.T, b @ rare, T @ K[0]
 (X.T * u) @ X, X.T @ (u[:, None] * X), (X * u[:, None]).T @ y, X.T @ np.diag(u) @ X, (X * X).T @ X
+odd @ np.zeros(12), u @ np.zeros((12, 2)), np.zeros(3) @ K, np.zeros(3, int) @ K
+z = np.reshape(long, (10, 7)); z.T @ z, (z.T * u[:10]) @ z, z[:, :4].T @ z, z @ z[:7, :5]
 X[b].T @ X[b], X[b] @ A, x[b] @ y[b], A @ X[b].T
 X[b].T @ m[b], np.matmul(A, A), np.linalg.matmul(A, A)
 np.dot(x, y), X.dot(A), np.dot(s, x), np.inner(X, A)
@@ -277,6 +283,7 @@ special.expit(odd), special.ndtr(x * 5), special.logit(u)
 special.logit(odd), special.log_expit(x * 99)
 special.expm1(x), special.log1p(u), special.xlogy(g, odd)
 special.xlog1py(g, u), special.expit(k[b])
+special.stdtr(g + 1, odd), special.stdtr(p * 30, x)
 special.gammaln(u), special.ndtri(u), special.betainc(g + 1, 2, u)
 special.erf(s), special.stdtr(i, x[b])
 special.logsumexp(x), special.logsumexp(X, axis=1)
@@ -308,6 +315,9 @@ r = stats.linregress(x, y); r, r.intercept_stderr, stats.linregress(x[b], y[b]).
 stats.pearsonr(x, y), stats.spearmanr(k, y), stats.pearsonr(x, y).confidence_interval()
 stats.kendalltau(long[:35], long[35:]), stats.kendalltau(k, g)
 stats.f_oneway(x, y, k), stats.levene(x, y[b]), stats.bartlett(x, y), stats.kruskal(k, g, y[b])
+stats.rankdata(np.round(long), "min"), stats.rankdata(np.round(long), "max"), stats.rankdata(long)
+z = np.round(long, 1); stats.mannwhitneyu(z[:30], z[30:]), stats.kruskal(z[:9], z[9:40], z[40:])
+stats.wilcoxon(np.round(long, 1)), stats.rankdata(np.r_[np.nan_to_num(odd), np.inf, long, np.inf])
 stats.ranksums(x, y[b]), stats.mannwhitneyu(k, g), stats.mannwhitneyu(x, y, alternative="less")
 stats.mannwhitneyu(x[:6], y[:7]), stats.mannwhitneyu(x[b], y, method="asymptotic")
 stats.wilcoxon(x), stats.wilcoxon(x, y, alternative="greater"), stats.wilcoxon(np.round(long, 1))

@@ -274,8 +274,8 @@ def _inequalities(ref: Ref) -> list[Any] | None:
         parts = list(map(_inequalities, refs))
         return [slack for part in parts for slack in part or ()] if all(parts) else None
     # np.all is traced as "none is false".
-    for step in ("Equal", "Sum", "Subtract"):
-        if detail != step and (step, detail) != ("Equal", "Subtract"):
+    for step in ("Equal", "Subtract", "Sum"):
+        if detail != step:
             return None
         ref = refs[-1] if detail == "Subtract" else refs[0]
         (_, detail, *_), refs = graph.nodes[ref.node], arguments(graph, ref.node)

@@ -36,6 +36,7 @@ _SUPPORT: dict[str, Any] = {
     "Binomial": lambda n, p: (0, n[1]),
     "Hypergeometric": lambda good, bad, sample: (0, min(good[1], sample[1])),
     # No sampler with 52-bit uniforms gets past these.
+    "StandardNormal": lambda: (-40, 40),
     "Poisson": lambda mean: (0, min(mean[1] + 40 * math.sqrt(abs(mean[1])) + 120, EXACT - 1)),
     "Geometric": lambda p: (1, 1000 / p[0] if p[0] > 0 else math.inf),
 }

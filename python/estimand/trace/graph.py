@@ -77,6 +77,8 @@ class Graph:
         self.bounds: dict[int, Bounds] = {}
         # The factors of each product, so that summing one needs no array between.
         self.factors: dict[int, tuple[Ref, Ref]] = {}
+        # The mask that each negated mask negates, so that one count serves both.
+        self.negated: dict[int, Ref] = {}
         # The mask that each count is the count of.
         self.counted: dict[Ref, Ref] = {}
         # The exceptions that the engine reports by code, without running Python.
@@ -112,6 +114,8 @@ class Graph:
         return ref
 
     def constant(self, array: NDArray[Any]) -> Ref:
+        if array.size == 1:
+            return self.number(float(array.item())).broadcast(array.shape)
         # Broadcast axes are stored once.
         core = array[tuple(slice(None) if step else slice(1) for step in array.strides)]
         values = np.array(core, dtype=float, order="C").reshape(-1)

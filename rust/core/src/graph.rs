@@ -101,12 +101,16 @@ pub enum Op {
     Gather {
         from: usize,
     },
+    /// The sum of such a gather along `n`.
+    GatherSum {
+        from: usize,
+    },
     /// (base `[a, to, b]`, index `[a, n, b]`, values). An index out of range writes nothing.
     Scatter {
         to: usize,
         add: bool,
     },
-    /// A permutation of `0..n` from picks, where pick `i` is at most `i`.
+    /// A permutation from picks, where pick `i` is at most `i`: of a second argument, or of `0..n`.
     Shuffle,
     /// NaN sorts last.
     Sort,
@@ -140,7 +144,7 @@ impl Node {
     pub fn out_dims(&self) -> Dims {
         let [a, n, b, _] = self.dims;
         match self.op {
-            Op::Reduce(_) => [a, 1, b, 1],
+            Op::Reduce(_) | Op::GatherSum { .. } => [a, 1, b, 1],
             Op::Contract { .. } => [a, n, b, 1],
             Op::Scatter { to, .. } => [a, to, b, 1],
             Op::Solve => [a, n * b + n + 1, 1, 1],
@@ -158,7 +162,12 @@ impl Node {
         let [a, n, b, _] = self.dims;
         match (&self.op, slot) {
             (Op::Assemble(pieces), _) => pieces[slot].0,
-            (&Op::Gather { from: len } | &Op::Scatter { to: len, .. }, 0) => [a, len, b, 1],
+            (
+                &(Op::Gather { from: len }
+                | Op::GatherSum { from: len }
+                | Op::Scatter { to: len, .. }),
+                0,
+            ) => [a, len, b, 1],
             (Op::Solve, 0) => [a, n, n, 1],
             (Op::Branch | Op::Iterate { .. }, 0) => [1; RANK],
             _ => self.dims,
@@ -175,9 +184,10 @@ impl Node {
             Op::Draw { law, .. } => law.parameters(),
             Op::Reduce(fold) => fold.arguments(),
             Op::Assemble(pieces) => pieces.len(),
-            Op::Scan(_) | Op::Shuffle | Op::Sort | Op::ArgSort | Op::Eigenvalues => 1,
+            Op::Shuffle => self.args.len().clamp(1, 2),
+            Op::Scan(_) | Op::Sort | Op::ArgSort | Op::Eigenvalues => 1,
             Op::Contract { .. } => self.args.len().clamp(2, 3),
-            Op::Gather { .. } | Op::Solve => 2,
+            Op::Gather { .. } | Op::GatherSum { .. } | Op::Solve => 2,
             Op::Scatter { .. } | Op::Branch | Op::Iterate { .. } => 3,
         };
         require!(self.args.len() == arguments, "a node needs {arguments} arguments");

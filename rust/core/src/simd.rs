@@ -5,7 +5,7 @@
 
 use crate::{Error, Result};
 pub use fearless_simd::prelude::*;
-use fearless_simd::{Level, f64x8, mask64x8, u64x8};
+use fearless_simd::{Level, f64x8, i64x8, mask64x8, u64x8};
 
 pub const LANES: usize = 8;
 
@@ -36,6 +36,25 @@ impl<S: Simd> From<Floats<S>> for Row {
     #[inline(always)]
     fn from(values: Floats<S>) -> Self {
         Self(values.to_array())
+    }
+}
+
+/// A word of random bits in memory, for each of eight replications.
+#[derive(Clone, Copy, Debug, Default)]
+#[repr(C, align(64))]
+pub struct WordRow(pub [u64; LANES]);
+
+impl WordRow {
+    #[inline(always)]
+    pub fn load<S: Simd>(self, s: S) -> Words<S> {
+        Words::simd_from(s, self.0)
+    }
+}
+
+impl<S: Simd> From<Words<S>> for WordRow {
+    #[inline(always)]
+    fn from(words: Words<S>) -> Self {
+        Self(words.to_array())
     }
 }
 
@@ -132,25 +151,50 @@ pub fn splat<S: Simd>(s: S, value: f64) -> Floats<S> {
     Floats::splat(s, value)
 }
 
+/// [`Floats`], or as many of its lanes as one register holds.
+pub trait Vector<S: Simd>: SimdFloat<S, Element = f64> {}
+
+impl<S: Simd, V: SimdFloat<S, Element = f64>> Vector<S> for V {}
+
 /// `a * b + c`, rounded once.
 #[inline(always)]
-pub fn fma<S: Simd>(
-    a: Floats<S>,
-    b: impl SimdInto<Floats<S>, S>,
-    c: impl SimdInto<Floats<S>, S>,
-) -> Floats<S> {
+pub fn fma<S: Simd, V: Vector<S>>(a: V, b: impl SimdInto<V, S>, c: impl SimdInto<V, S>) -> V {
     #[inline(never)]
-    fn by_lane(a: Row, b: Row, c: Row) -> Row {
-        Row(std::array::from_fn(|lane| a.0[lane].mul_add(b.0[lane], c.0[lane])))
+    fn by_lane<S: Simd, V: Vector<S>>(a: V, b: V, c: V) -> V {
+        V::from_fn(a.token(), |lane| a[lane].mul_add(b[lane], c[lane]))
     }
-    let s = a.simd;
+    let s = a.token();
     let (b, c) = (b.simd_into(s), c.simd_into(s));
     // The library's emulation, inlined at every use, would multiply the size of the binary.
-    if matches!(s.level(), Level::Fallback(_)) {
-        by_lane(a.into(), b.into(), c.into()).load(s)
-    } else {
-        a.mul_add_precise(b, c)
-    }
+    if matches!(s.level(), Level::Fallback(_)) { by_lane(a, b, c) } else { a.mul_add_precise(b, c) }
+}
+
+/// Whether `min` and `max` give their second argument where there is a tie or a NaN.
+#[inline(always)]
+fn extremes_favour_second<S: Simd>(s: S) -> bool {
+    cfg!(target_arch = "x86_64") && !matches!(s.level(), Level::Fallback(_))
+}
+
+#[inline(always)]
+fn nan_where_nan<S: Simd>(value: Floats<S>, other: Floats<S>) -> Floats<S> {
+    Floats::from_bits(value.to_bits() | other.simd_ne(other).to_vector().bitcast::<Words<S>>())
+}
+
+/// NaN if either is, and `x` in a tie.
+#[inline(always)]
+pub fn minimum<S: Simd>(x: Floats<S>, y: Floats<S>) -> Floats<S> {
+    nan_where_nan(
+        if extremes_favour_second(x.simd) { y.min(x) } else { choose(y.simd_lt(x), y, x) },
+        y,
+    )
+}
+
+#[inline(always)]
+pub fn maximum<S: Simd>(x: Floats<S>, y: Floats<S>) -> Floats<S> {
+    nan_where_nan(
+        if extremes_favour_second(x.simd) { y.max(x) } else { choose(y.simd_gt(x), y, x) },
+        y,
+    )
 }
 
 /// `yes` where the mask holds, `no` elsewhere; either may be a plain number.
@@ -167,7 +211,15 @@ pub fn choose<S: Simd>(
 /// `value` where the mask holds, zero elsewhere.
 #[inline(always)]
 pub fn masked<S: Simd>(mask: Mask<S>, value: impl SimdInto<Floats<S>, S>) -> Floats<S> {
-    choose(mask, value, 0.0)
+    // A blend with zero would cost AVX2 a second comparison.
+    let value = value.simd_into(mask.token());
+    Floats::from_bits(mask.to_vector().bitcast::<Words<S>>() & value.to_bits())
+}
+
+/// The same bits as signed integers, which AVX2 can compare directly.
+#[inline(always)]
+pub fn signed_bits<S: Simd>(words: Words<S>) -> i64x8<S> {
+    words.bitcast()
 }
 
 /// Python's truth of a number: NaN is true.
@@ -185,15 +237,33 @@ pub fn by_lane<S: Simd>(s: S, value: impl FnMut(usize) -> f64) -> Floats<S> {
     Row(std::array::from_fn(value)).load(s)
 }
 
+/// Like `std::array::from_fn`, but sure to be inlined.
+#[inline(always)]
+pub fn each<T: Copy, const N: usize>(item: impl Fn(usize) -> T) -> [T; N] {
+    let mut items = [item(0); N];
+    for (slot, place) in items.iter_mut().enumerate().skip(1) {
+        *place = item(slot);
+    }
+    items
+}
+
+/// The lanes whose bits are set.
+#[inline(always)]
+pub fn lanes_of(mut bits: u8) -> impl Iterator<Item = usize> {
+    std::iter::from_fn(move || {
+        let lane = (bits != 0).then_some(bits.trailing_zeros() as usize);
+        bits &= bits.wrapping_sub(1);
+        lane
+    })
+}
+
 /// Keeps `fast` where it is `valid`, and computes the few other lanes one by one.
 #[inline(always)]
 pub fn patched<S: Simd>(fast: Floats<S>, valid: Mask<S>, slow: impl Fn(usize) -> f64) -> Floats<S> {
     #[cold]
     #[inline(never)]
     fn patch(row: &mut Row, valid: u64, slow: impl Fn(usize) -> f64) {
-        for lane in (0..LANES).filter(|lane| valid >> lane & 1 == 0) {
-            row.0[lane] = slow(lane);
-        }
+        lanes_of(!valid as u8).for_each(|lane| row.0[lane] = slow(lane));
     }
     if valid.all_true() {
         return fast;
@@ -205,9 +275,9 @@ pub fn patched<S: Simd>(fast: Floats<S>, valid: Mask<S>, slow: impl Fn(usize) ->
 
 /// The entries of a table that the low bits of each word name. `N` is a power of two.
 #[inline(always)]
-pub fn lookup<S: Simd, const N: usize>(table: &[f64; N], words: &Words<S>) -> Floats<S> {
+pub fn lookup<S: Simd, const N: usize>(s: S, table: &[f64; N], words: &WordRow) -> Floats<S> {
     // SAFETY: a reference is valid for a read. Volatile, since the optimiser would otherwise move
     // each lane from a vector register, which is slower than loading it.
-    let index = inlined!(|lane: usize| unsafe { std::ptr::read_volatile(&words.as_array()[lane]) });
-    by_lane(words.simd, inlined!(|lane: usize| table[index(lane) as usize % N]))
+    let index = inlined!(|lane: usize| unsafe { std::ptr::read_volatile(&words.0[lane]) });
+    by_lane(s, inlined!(|lane: usize| table[index(lane) as usize % N]))
 }

@@ -83,6 +83,8 @@ def emit(function: Any, dtype: Any, *operands: Any) -> Any:
                 graph.bounds.setdefault(result.node, bounds)
     if function == "Multiply" and result.shape:
         graph.factors[result.node] = (refs[0], refs[1])
+    if function == "Subtract" and dtype is BOOL:
+        graph.negated[result.node] = refs[1]
     return Array.of(result.transposed((1, 0)) if transposed else result, dtype)
 
 

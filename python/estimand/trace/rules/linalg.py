@@ -9,7 +9,7 @@ import numpy as np
 from estimand.trace.dispatch import is_symbolic, rule
 from estimand.trace.graph import Ref
 from estimand.trace.path import current, refuse
-from estimand.trace.rules.elementwise import astype, common_type, exact, retyped
+from estimand.trace.rules.elementwise import astype, bounds_of, common_type, exact, retyped
 from estimand.trace.rules.reductions import fold
 from estimand.trace.rules.selections import fixed, paired
 from estimand.trace.values import BOOL, FLOAT, INT, Array, Selection, array, bounded, flag, operand
@@ -37,6 +37,12 @@ def _cross_product(x: Ref, y: Ref) -> Any:
     return Array.of(Ref.whole(node, (x.shape[1], y.shape[1])), FLOAT)
 
 
+def _cancels(zeros: Array, other: Array) -> bool:
+    """Iterations often start from zeros, and then their first round is mostly known."""
+    finite = not zeros.symbolic and all(map(math.isfinite, bounds_of(other)))
+    return finite and not zeros.plain().any()
+
+
 def _product(a: Array, b: Array) -> Any:
     """For stacks of matrices, in floats."""
     graph = current().graph
@@ -44,6 +50,8 @@ def _product(a: Array, b: Array) -> Any:
     if inner != b.shape[-2]:
         refuse(f"the shapes {a.shape} and {b.shape} cannot be multiplied")
     batch = np.broadcast_shapes(a.shape[:-2], b.shape[:-2])
+    if _cancels(a, b) or _cancels(b, a):
+        return Array.known(np.zeros((*batch, rows, columns)))
     if rows == columns == 1:
         pair = np.broadcast_arrays(a[..., 0, :], b[..., 0])
         return fold("Dot", (len(batch),), *pair).reshape(*batch, 1, 1)

@@ -1,6 +1,8 @@
 """The tests of `scipy.stats` that rest on ranks and order statistics."""
 
+from collections.abc import Callable
 from functools import lru_cache
+from itertools import accumulate
 from typing import Any, NoReturn
 
 import numpy as np
@@ -9,6 +11,7 @@ from scipy import special, stats
 from estimand.trace.dispatch import StandIn, is_symbolic, rule
 from estimand.trace.path import refuse
 from estimand.trace.rules.elementwise import astype
+from estimand.trace.rules.indexing import put
 from estimand.trace.rules.statistics import (
     Outcome,
     one_dimensional,
@@ -19,25 +22,48 @@ from estimand.trace.rules.statistics import (
 )
 from estimand.trace.values import INT, Selection, Traced, array, flag, operand
 
+# Up to this many values, comparing every pair is quicker than sorting.
+FEW_VALUES = 24
 
-def _tie_bounds(a: Any) -> tuple[Any, Any]:
-    """For each value, how many are below it, and how many are at most it."""
+
+def _by_tie_bounds(a: Any, score: Callable[[Any, Any], Any]) -> Any:
+    """Scores each value by how many are below it, and how many are at most it."""
     flag(np.isnan(a), "ranks are taken of a NaN")
-    if isinstance(a, Selection) or len(a) > 24:
+    if isinstance(a, Selection):
         ordered = np.sort(a)
-        return np.searchsorted(ordered, a), np.searchsorted(ordered, a, "right")
-    return np.sum(a < a[:, None], axis=1), np.sum(a <= a[:, None], axis=1)
+        return score(np.searchsorted(ordered, a), np.searchsorted(ordered, a, "right"))
+    if len(a) <= FEW_VALUES:
+        return score(np.sum(a < a[:, None], axis=1), np.sum(a <= a[:, None], axis=1))
+    order = np.argsort(a)
+    return put(array(np.zeros(len(a))), order, score(*_sorted_tie_bounds(a[order])), 0)
+
+
+def _sorted_tie_bounds(ordered: Any) -> tuple[Any, Any]:
+    length, rises = len(ordered), ordered[:-1] < ordered[1:]
+    places = np.arange(1.0, length)
+    below = np.maximum.accumulate(rises * places)
+    through = np.minimum.accumulate(np.where(rises, places, length)[::-1])[::-1]
+    return np.append(0.0, below), np.append(through, length)
+
+
+def _average_ranks(a: Any) -> Any:
+    return _by_tie_bounds(a, lambda below, through: (below + through + 1) * 0.5)
+
+
+def _tie_terms(a: Any) -> Any:
+    """Their sum is that of t³ − t over the ties."""
+    return _by_tie_bounds(a, lambda below, through: (through - below) ** 2.0 - 1)
 
 
 @rule(stats.rankdata)
 def rankdata(a: Any, method: str = "average") -> Any:
     a = np.ravel(operand(a))
-    below, through = _tie_bounds(a)
     if method == "average":
-        return (below + through + 1) / 2
+        return _average_ranks(a)
+    flag(np.isnan(a), "ranks are taken of a NaN")
     methods: dict[str, Any] = {
-        "min": lambda: below + 1,
-        "max": lambda: through,
+        "min": lambda: _by_tie_bounds(a, lambda below, _: below + 1),
+        "max": lambda: _by_tie_bounds(a, lambda _, through: through),
         "dense": lambda: np.searchsorted(np.unique(a), a) + 1,
         "ordinal": lambda: np.argsort(np.argsort(a)) + 1,
     }
@@ -50,13 +76,25 @@ def spearmanr(a: Any, b: Any, *, alternative: str = "two-sided") -> Any:
     return pearsonr(rankdata(a), rankdata(b), alternative=alternative)
 
 
+def _pooled_ranks(*parts: Any) -> tuple[list[Any], Any]:
+    """The sum of each part's ranks among them all, and that of t³ − t over the ties."""
+    pooled = np.concatenate(parts)
+    if isinstance(pooled, Selection):
+        ordered = np.sort(pooled)
+        ranks = [
+            (np.searchsorted(ordered, x) + np.searchsorted(ordered, x, "right") + 1) / 2
+            for x in parts
+        ]
+    else:
+        ranks = np.split(_average_ranks(pooled), list(accumulate(map(len, parts[:-1]))))
+    return [np.sum(own) for own in ranks], np.sum(_tie_terms(pooled))
+
+
 def _rank_sum(x: Any, y: Any) -> tuple[Any, Any, Any, Any]:
     """The sizes, Mann and Whitney's U for `x`, and the sum of t³ − t over the ties."""
     (x, m), (y, n) = one_dimensional(x, y)
-    below, through = _tie_bounds(np.concatenate([x, y]))
-    ordered = np.sort(y)
-    u = np.sum(np.searchsorted(ordered, x) + np.searchsorted(ordered, x, "right")) / 2
-    return m, n, u, np.sum((through - below) ** 2.0 - 1)
+    (total, _), ties = _pooled_ranks(x, y)
+    return m, n, total - m * (m + 1) / 2, ties
 
 
 @rule(stats.ranksums)
@@ -121,10 +159,9 @@ def mannwhitneyu(
 def wilcoxon(x: Any, y: Any = None, *, alternative: str = "two-sided") -> Any:
     ((d, size),) = one_dimensional(array(x) if y is None else array(x) - array(y))
     kept = d != 0
-    below, through = _tie_bounds(np.abs(d))
     n = np.sum(kept, dtype=float)
-    plus = np.sum(((below + through + 1) / 2 - (size - n)) * (d > 0))
-    ties, total = np.sum(((through - below) ** 2.0 - 1) * kept), n * (n + 1) / 2
+    plus = np.sum((_average_ranks(np.abs(d)) - (size - n)) * (d > 0))
+    ties, total = np.sum(_tie_terms(np.abs(d)) * kept), n * (n + 1) / 2
     spread = np.sqrt((total * (2 * n + 1) - ties / 4) / 12)
     pvalue = _normal_p_value(plus - total / 2, spread, 0.0, alternative)
     if size <= 50:
@@ -138,14 +175,11 @@ def wilcoxon(x: Any, y: Any = None, *, alternative: str = "two-sided") -> Any:
 @rule(stats.kruskal)
 def kruskal(*samples: Any) -> Any:
     groups = one_dimensional(*samples)
-    pooled, total = np.concatenate([x for x, _ in groups]), sum(n for _, n in groups)
-    below, through = _tie_bounds(pooled)
-    untied = 1 - np.sum((through - below) ** 2.0 - 1) / (total**3 - total)
+    totals, ties = _pooled_ranks(*(x for x, _ in groups))
+    total = sum(n for _, n in groups)
+    untied = 1 - ties / (total**3 - total)
     flag(untied == 0, "every value is tied")
-    ordered, squares = np.sort(pooled), 0.0
-    for x, n in groups:
-        ranks = (np.searchsorted(ordered, x) + np.searchsorted(ordered, x, "right") + 1) / 2
-        squares += np.sum(ranks) ** 2 / n
+    squares = sum(own**2 / n for own, (_, n) in zip(totals, groups, strict=True))
     statistic = (12 / (total * (total + 1)) * squares - 3 * (total + 1)) / untied
     return tested(statistic, special.chdtrc(len(groups) - 1, statistic))
 

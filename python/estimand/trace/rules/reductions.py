@@ -82,10 +82,28 @@ class Sample:
 def fold(name: str, axes: tuple[int, ...], *operands: Any) -> Any:
     graph = current().graph
     refs = [array(x).ref for x in operands]
-    shape = refs[0].shape
     factors = graph.factors.get(refs[0].node) if name == "Sum" else None
     if factors and refs[0] == Ref.whole(refs[0].node, factors[0].shape):
         name, refs = "Dot", list(factors)
+    if name in ("Sum", "Dot") and all(array(x).dtype is BOOL for x in operands):
+        return _count(axes, refs)
+    return _reduce(name, axes, refs)
+
+
+def _count(axes: tuple[int, ...], masks: list[Ref]) -> Any:
+    """Where one or two masks hold. Every cell of a table follows from the counts of true ones."""
+    for slot, mask in enumerate(masks):
+        negated = current().graph.negated.get(mask.node)
+        if negated and mask == Ref.whole(mask.node, negated.shape):
+            before, after = masks[:slot], masks[slot + 1 :]
+            length = math.prod(mask.shape[axis] for axis in axes)
+            others = _count(axes, before + after) if before or after else length
+            return emit("Subtract", FLOAT, others, _count(axes, [*before, negated, *after]))
+    return _reduce("Sum" if len(masks) == 1 else "Dot", axes, masks)
+
+
+def _reduce(name: str, axes: tuple[int, ...], refs: list[Ref]) -> Any:
+    graph, shape = current().graph, refs[0].shape
     kept = [axis for axis in range(len(shape)) if axis not in axes]
     # The axis with the longest steps comes first, so that tiles follow the rows in memory.
     step = max((abs(refs[0].strides[axis]) for axis in axes), default=0)

@@ -14,8 +14,8 @@ from estimand.trace.rules.order import unselected_last
 from estimand.trace.rules.selections import LONGEST, first_few, packed, select
 from estimand.trace.values import INT, Selection, array, bounded, flag, operand
 
-# Up to this many edges, comparing with each is quicker than a binary search.
-FEW_EDGES = 12
+# Up to this many edges or bins, comparing with each is quicker than reading or writing at an index.
+FEW_EDGES, FEW_BINS = 48, 10
 
 
 @rule(np.searchsorted, method=True)
@@ -32,24 +32,25 @@ def searchsorted(a: Any, v: Any, side: str = "left") -> Any:
     if a.ndim != 1 or side not in ("left", "right"):
         refuse("searchsorted needs a one-dimensional array and a side")
 
-    def precedes(x: Any, y: Any) -> Any:
-        return (x < y) | ((y != y) & (x == x))
-
-    def goes_after(edge: Any) -> Any:
-        return precedes(edge, v) if side == "left" else ~precedes(v, edge)
-
     op, _, dims, _ = current().graph.nodes[a.ref.node]
     is_sorted = op == "Sort" and dims[0] == dims[2] == 1 and a.ref.strides[0] > 0
     if length > 1 and not is_sorted:
-        flag(precedes(a[1:], a[:-1]), "searchsorted is given an array that is not sorted")
+        unsorted = (a[1:] < a[:-1]) | (np.isnan(a[:-1]) & ~np.isnan(a[1:]))
+        flag(unsorted, "searchsorted is given an array that is not sorted")
+    precedes = np.less if side == "left" else np.less_equal
     if length <= FEW_EDGES:
-        return sum(astype(goes_after(edge), int) for edge in a)
-    base = np.zeros(v.shape)
-    while length > 1:
-        half = length // 2
-        base = np.where(goes_after(gather(a, base + half, 0)), base + half, base)
-        length -= half
-    return bounded(retyped(base + goes_after(gather(a, base, 0)), INT), 0, len(a))
+        place = np.sum(precedes(a, v[..., None]), axis=-1)
+    else:
+        # Each step reads a later part of the array, so that the index needs no shifting.
+        base = np.zeros(v.shape)
+        while length > 1:
+            half = length // 2
+            base, length = precedes(gather(a[half:], base, 0), v) * half + base, length - half
+        place = bounded(retyped(base + precedes(gather(a, base, 0), v), INT), 0, len(a))
+    if v.dtype.kind != "f" or v.ref.node in current().graph.bounds:
+        return place
+    # NaN comes after every number.
+    return np.where(np.isnan(v), np.sum(~np.isnan(a)) if side == "left" else len(a), place)[()]
 
 
 @rule(np.digitize)
@@ -58,6 +59,8 @@ def digitize(x: Any, bins: Any, right: bool = False) -> Any:
 
 
 def _counts(index: Any, weights: Any, room: int) -> Any:
+    if weights is None and room <= FEW_BINS and not isinstance(index, Selection):
+        return np.sum(np.arange(room)[:, None] == index, axis=1)
     counts = put(array(np.zeros(room)), index, 1.0 if weights is None else weights, 0, add=True)
     if weights is not None:
         return counts

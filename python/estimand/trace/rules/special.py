@@ -25,6 +25,7 @@ def _logit(p: Any) -> Any:
 for _ufunc, _function in {
     special.expit: lambda x: emit("Expit", FLOAT, x),
     special.ndtr: lambda x: emit("Ndtr", FLOAT, x),
+    special.stdtr: lambda df, t: emit("Stdtr", FLOAT, df, t),
     special.logit: _logit,
     special.log_expit: lambda x: np.minimum(x, 0.0) - np.log1p(np.exp(-np.abs(x))),
     special.expm1: np.expm1,

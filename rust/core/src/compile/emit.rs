@@ -1,7 +1,8 @@
 //! Gives every node its rows of memory, and writes out the steps of a plan.
 
 use super::arena::Arena;
-use super::lower::{Lowering, Slot, Tile};
+use super::lower::{Lowering, Scratch, Slot, Tile};
+use super::placement::homes;
 use super::schedule::{Region, Stage, lead};
 use super::{Column, Plan, Step, check_rows};
 use crate::Result;
@@ -20,9 +21,9 @@ pub fn emit(nodes: &[Node], outputs: &[Output], region: &Region, groups: usize) 
     let mut constants = Vec::new();
     for &id in &region.borrowed {
         if let Op::Const(values) = &nodes[id].op {
-            let start = emitter.take(values.len())?;
-            emitter.lowering.slots[id] = Slot { start, per_group: 0, tiled: false };
-            constants.push((start, values.clone()));
+            let slot = emitter.share(values.len())?;
+            emitter.lowering.slots[id] = slot;
+            constants.push((slot.start, values.clone()));
         }
     }
     let roots: Vec<_> = outputs.iter().map(|output| output.view.node).collect();
@@ -75,20 +76,27 @@ fn append(steps: &mut Vec<Step>, instructions: impl IntoIterator<Item = Instruct
 }
 
 impl Emitter<'_> {
-    fn take(&mut self, rows: usize) -> Result<usize> {
-        let start = self.arena.take(rows);
+    /// Rows that are the same for every group.
+    fn share(&mut self, rows: usize) -> Result<Slot> {
+        let start = if rows == 0 { 0 } else { self.arena.take(rows) };
         check_rows(self.arena.rows)?;
-        Ok(start)
+        Ok(Slot { start, rows, per_group: 0, tiled: false })
     }
 
     fn allocate(&mut self, per_group: usize, tiled: bool) -> Result<Slot> {
-        let start = if per_group == 0 { 0 } else { self.take(per_group * self.lowering.groups)? };
-        Ok(Slot { start, per_group, tiled })
+        Ok(Slot { per_group, tiled, ..self.share(per_group * self.lowering.groups)? })
+    }
+
+    fn scratch(&mut self, id: NodeId, has_tiles: bool) -> Result<Slot> {
+        match self.lowering.scratch(id) {
+            Scratch::Carried(rows) => self.allocate(if has_tiles { rows } else { 0 }, false),
+            Scratch::Passing(rows) => self.share(rows),
+        }
     }
 
     fn release(&mut self, slot: Slot) {
-        if slot.per_group > 0 {
-            self.arena.give_back(slot.start, slot.per_group * self.lowering.groups);
+        if slot.rows > 0 {
+            self.arena.give_back(slot.start, slot.rows);
         }
     }
 
@@ -111,6 +119,11 @@ impl Emitter<'_> {
         }
         let end = region.stages.len();
         last_read.extend(roots.iter().map(|&id| (id, end)));
+        let homes = homes(self.lowering.nodes, region);
+        for (guest, (home, _)) in &homes {
+            last_read.insert(*home, last_read[home].max(last_read[guest]));
+        }
+        let mut housed = HashSet::new();
         let mut expiring = vec![Vec::new(); end + 1];
         let mut steps = Vec::new();
         for (index, stage) in region.stages.iter().enumerate() {
@@ -120,18 +133,23 @@ impl Emitter<'_> {
             };
             let mut local = Vec::new();
             for &id in members {
-                let node = &self.lowering.nodes[id];
-                let until = last_read.get(&id).copied().unwrap_or(index);
+                let (home, offset) = homes.get(&id).copied().unwrap_or((id, 0));
+                let node = &self.lowering.nodes[home];
+                let until = last_read.get(&home).copied().unwrap_or(index);
                 if until == index && lead(node).is_some_and(|lead| !lead.accumulates) {
                     local.push(id);
-                } else {
-                    self.lowering.slots[id] = self.allocate(node.size(), false)?;
-                    expiring[until].push(self.lowering.slots[id]);
+                    continue;
                 }
+                if housed.insert(home) {
+                    self.lowering.slots[home] = self.allocate(node.size(), false)?;
+                    expiring[until].push(self.lowering.slots[home]);
+                }
+                let slot = self.lowering.slots[home];
+                self.lowering.slots[id] = Slot { start: slot.start + offset, ..slot };
             }
             match stage {
                 Stage::Single(id) => {
-                    let scratch = self.allocate(self.lowering.scratch_rows(*id), false)?;
+                    let scratch = self.scratch(*id, false)?;
                     append(&mut steps, self.lowering.lower(*id, scratch, None));
                     self.release(scratch);
                 }
@@ -180,13 +198,14 @@ impl Emitter<'_> {
         let sums =
             |id: &NodeId| matches!(nodes[*id].op, Op::Contract { .. }) && nodes[*id].dims[0] == 1;
         let most = if members.iter().any(sums) { most.max(SMALLEST_TILE / 2) } else { most };
-        // Equal tiles, in multiples of four as the reductions require.
-        let rows = len.div_ceil(len.div_ceil(most)).next_multiple_of(4).min(len);
+        // Equal tiles, in multiples of four if a reduction runs along them.
+        let folds = |id: &NodeId| lead(&nodes[*id]).is_some_and(|lead| lead.accumulates);
+        let multiple = if members.iter().any(folds) { 4 } else { 1 };
+        let rows = len.div_ceil(len.div_ceil(most)).next_multiple_of(multiple).min(len);
         let full = (len - 1) / rows;
 
         // What carries over from tile to tile must not share rows with anything else in the loop.
-        let scratch =
-            members.iter().map(|&id| self.allocate(self.lowering.scratch_rows(id), false));
+        let scratch = members.iter().map(|&id| self.scratch(id, full > 0));
         let scratch = scratch.collect::<Result<Vec<_>>>()?;
         let (mut body, mut tail) = (Vec::new(), Vec::new());
         for (index, id) in members.iter().enumerate() {

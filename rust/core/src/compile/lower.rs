@@ -4,9 +4,10 @@ use super::Place;
 use super::schedule::lead;
 use crate::graph::{Dims, Layout, Node, NodeId, Op, Output, RANK, View};
 use crate::kernels::{
-    Block, FOLD_STATE, Fold, Function, Instruction, Kernel, Network, OPERANDS, SCRATCH, Short,
+    Block, FOLD_STATE, Fold, Function, Instruction, Kernel, OPERANDS, SCRATCH, Short, Sorter, Span,
     Terms,
 };
+use crate::random::{CHUNK, Key, Law, STREAM_STATE};
 use std::cell::RefCell;
 use std::collections::HashMap;
 use std::ops::RangeInclusive;
@@ -16,6 +17,7 @@ use std::sync::Arc;
 #[derive(Clone, Copy, Default)]
 pub struct Slot {
     pub start: usize,
+    pub rows: usize,
     pub per_group: usize,
     /// Whether it holds only the current tile.
     pub tiled: bool,
@@ -25,6 +27,14 @@ impl Slot {
     pub fn place(self, offset: isize) -> Place {
         Place { start: self.start as isize + offset, group_stride: self.per_group as isize }
     }
+}
+
+/// The rows that a node needs besides its result.
+pub enum Scratch {
+    /// For each group, from one tile to the next.
+    Carried(usize),
+    /// During one job.
+    Passing(usize),
 }
 
 pub type Operand = (Slot, Layout);
@@ -107,6 +117,19 @@ impl Nest {
         inner.strides[SCRATCH] = 1;
         self.instruction(kernel, inner, &self.axes[..1])
     }
+
+    /// One job for all the groups where a short draw's rows run on from each group to the next.
+    fn draw(&self, law: Law, key: Key, per_tile: usize, len: usize) -> Instruction {
+        let apart = self.flat(Kernel::Draw { law, key, span: Span::Tile { len: per_tile } });
+        let groups = self.axes[0];
+        let strides = if len == 1 { groups.strides } else { apart.strides };
+        let runs_on = |operand: usize| groups.strides[operand] == strides[operand] * len as isize;
+        if len > CHUNK || (1..len).contains(&per_tile) || !(0..=law.parameters()).all(runs_on) {
+            return apart;
+        }
+        let kernel = Kernel::Draw { law, key, span: Span::Groups { len } };
+        self.instruction(kernel, Axis { len: groups.len * len, strides }, &[])
+    }
 }
 
 pub struct Lowering<'a> {
@@ -115,7 +138,7 @@ pub struct Lowering<'a> {
     pub groups: usize,
     /// For each sort of one array, the runs of ranks that something reads.
     wanted: HashMap<NodeId, Windows>,
-    networks: RefCell<HashMap<(usize, Windows), Arc<Network>>>,
+    sorters: RefCell<HashMap<(usize, Windows), Arc<Sorter>>>,
 }
 
 type Windows = Vec<RangeInclusive<usize>>;
@@ -150,7 +173,7 @@ impl<'a> Lowering<'a> {
             }
         }
         let slots = vec![Slot::default(); nodes.len()];
-        Self { nodes, slots, groups, wanted, networks: RefCell::default() }
+        Self { nodes, slots, groups, wanted, sorters: RefCell::default() }
     }
 
     pub fn operand(&self, view: &View) -> Operand {
@@ -161,16 +184,15 @@ impl<'a> Lowering<'a> {
         self.slots[view.node].place(view.layout.offset)
     }
 
-    /// The rows that a node needs for each group besides its result.
-    pub fn scratch_rows(&self, id: NodeId) -> usize {
+    pub fn scratch(&self, id: NodeId) -> Scratch {
         let node = &self.nodes[id];
         let [_, n, b, _] = node.dims;
         match (&node.op, lead(node)) {
-            (Op::Draw { .. }, Some(_)) => 4,
-            (Op::Reduce(_), Some(lead)) if lead.accumulates => FOLD_STATE * b,
-            (Op::ArgSort, _) => n,
-            (Op::Solve | Op::Eigenvalues, _) => n * n,
-            _ => 0,
+            (Op::Draw { .. }, Some(_)) => Scratch::Carried(STREAM_STATE),
+            (Op::Reduce(_), Some(lead)) if lead.accumulates => Scratch::Carried(FOLD_STATE * b),
+            (Op::Sort | Op::ArgSort, _) => Scratch::Passing(Sorter::scratch_rows(n)),
+            (Op::Solve | Op::Eigenvalues, _) => Scratch::Passing(n * n),
+            _ => Scratch::Passing(0),
         }
     }
 
@@ -207,11 +229,11 @@ impl<'a> Lowering<'a> {
         self.nest(dims, &operands, None).elementwise(Kernel::Map(function))
     }
 
-    fn network(&self, id: NodeId) -> Arc<Network> {
+    fn sorter(&self, id: NodeId) -> Arc<Sorter> {
         let len = self.nodes[id].dims[1];
         let wanted = self.wanted.get(&id).cloned().map_or_else(|| vec![0..=len - 1], merged);
-        let build = |(len, wanted): &(usize, Windows)| Arc::new(Network::new(*len, wanted));
-        self.networks.borrow_mut().entry((len, wanted)).or_insert_with_key(build).clone()
+        let build = |(len, wanted): &(usize, Windows)| Arc::new(Sorter::new(*len, wanted));
+        self.sorters.borrow_mut().entry((len, wanted)).or_insert_with_key(build).clone()
     }
 
     pub fn lower(&self, id: NodeId, scratch: Slot, tile: Option<Tile>) -> Vec<Instruction> {
@@ -223,13 +245,13 @@ impl<'a> Lowering<'a> {
 
         let mut out = Layout::contiguous(node.out_dims());
         match node.op {
-            Op::Reduce(_) => out.strides[1] = 0,
+            Op::Reduce(_) | Op::GatherSum { .. } => out.strides[1] = 0,
             Op::Contract { .. } => out.strides[3] = 0,
             _ => {}
         }
         let mut operands = vec![(self.slots[id], out)];
         operands.extend(node.args.iter().take(OPERANDS - 1).map(|view| self.operand(view)));
-        if scratch.per_group > 0 {
+        if scratch.rows > 0 {
             let state = if tiled { FOLD_STATE as isize } else { 0 };
             operands.resize(OPERANDS, (Slot::default(), Layout { offset: 0, strides: [0; RANK] }));
             operands[SCRATCH] = (scratch, Layout { offset: 0, strides: [0, 0, state, 0] });
@@ -237,7 +259,7 @@ impl<'a> Lowering<'a> {
         let nest = self.nest(node.dims, &operands, tile);
         vec![match &node.op {
             &Op::Input { start } => nest.flat(Kernel::Input { start, per_tile }),
-            &Op::Draw { law, key } => nest.flat(Kernel::Draw { law, key, per_tile }),
+            &Op::Draw { law, key } => nest.draw(law, key, per_tile, node.size()),
             &Op::Map(function) => nest.elementwise(Kernel::Map(function)),
             Op::Foreign(function) => nest.elementwise(Kernel::Foreign(function.clone())),
             &Op::Reduce(fold) if node.dims[1] <= Short::LONGEST && fold != Fold::Spread => {
@@ -264,10 +286,11 @@ impl<'a> Lowering<'a> {
                     nest.instruction(kernel, picks, &[groups, columns])
                 }
             }
+            &Op::GatherSum { from } => nest.along_middle(Kernel::GatherSum { from }),
             &Op::Scatter { to, add } => nest.along_middle(Kernel::Scatter { to, add }),
-            Op::Shuffle => nest.along_middle(Kernel::Shuffle),
-            Op::Sort => nest.along_middle(Kernel::Sort(self.network(id))),
-            Op::ArgSort => nest.along_middle(Kernel::ArgSort(self.network(id))),
+            Op::Shuffle => nest.along_middle(Kernel::Shuffle { of_values: node.args.len() == 2 }),
+            Op::Sort => nest.along_middle(Kernel::Sort(self.sorter(id))),
+            Op::ArgSort => nest.along_middle(Kernel::ArgSort(self.sorter(id))),
             Op::Solve | Op::Eigenvalues => {
                 let mut strides = [1; OPERANDS];
                 for (slot, view) in node.args.iter().enumerate() {
@@ -292,7 +315,10 @@ impl<'a> Lowering<'a> {
                     let nest = self.nest(dims, &[(self.slots[id], to), self.operand(view)], tile);
                     nest.elementwise(Kernel::Map(Function::Copy))
                 };
-                return pieces.iter().zip(&node.args).map(copy).collect();
+                let is_elsewhere = |((_, to), view): &(&(Dims, Layout), &View)| {
+                    self.place(view).start != self.slots[id].place(to.offset).start
+                };
+                return pieces.iter().zip(&node.args).filter(is_elsewhere).map(copy).collect();
             }
             Op::Const(_) | Op::State | Op::Branch | Op::Iterate { .. } => return Vec::new(),
         }]
@@ -307,16 +333,21 @@ fn contract(nest: Nest, tiled: bool, symmetric: bool, weighted: bool) -> Vec<Ins
     let mut instructions: Vec<Instruction> = Vec::new();
     let mut column = 0;
     while column < columns.len {
-        let width = (columns.len - column).min(2);
+        let left = columns.len - column;
+        let whole = symmetric && left <= Block::LARGEST_DIAGONAL;
+        let width = if whole { left } else { left.min(Block::MOST_ROWS.len()) };
         let mut row = if symmetric { column } else { 0 };
         while row < rows.len {
-            let height = (rows.len - row).min(Block::MOST_ROWS[width - 1]);
+            let diagonal = symmetric && row == column && width > 1;
+            let height =
+                if diagonal { width } else { (rows.len - row).min(Block::MOST_ROWS[width - 1]) };
             let block = Block {
                 rows: height,
                 columns: width,
                 row_steps: steps(rows),
                 column_steps: steps(columns),
                 mirrored: symmetric,
+                diagonal,
                 weighted,
             };
             let (mut nest, mut outer) = (nest, [groups, batch]);
@@ -344,11 +375,22 @@ fn combine(nest: Nest) -> Vec<Instruction> {
     let [groups, _, rows, columns, inner] = nest.axes;
     let size = inner.len.div_ceil(inner.len.div_ceil(Terms::MOST));
     let steps = [inner.strides[1], inner.strides[2]];
-    let pass = |first: usize| {
-        let mut nest = nest;
-        (1..3).for_each(|operand| nest.starts[operand] += first as isize * inner.strides[operand]);
-        let terms = Terms { count: size.min(inner.len - first), steps, fresh: first == 0 };
-        nest.instruction(Kernel::Combine(terms), rows, &[groups, columns])
-    };
-    (0..inner.len).step_by(size).map(pass).collect()
+    let across = [columns.strides[0], columns.strides[2]];
+    let pairs = Axis { len: columns.len / 2, strides: columns.strides.map(|stride| 2 * stride) };
+    let parts =
+        [(0, pairs, Some(across)), (2 * pairs.len, Axis { len: columns.len % 2, ..columns }, None)];
+    let mut instructions = Vec::new();
+    for first in (0..inner.len).step_by(size) {
+        for (column, jobs, pair) in parts.into_iter().filter(|(_, jobs, _)| jobs.len > 0) {
+            let mut nest = nest;
+            for operand in 0..3 {
+                nest.starts[operand] += first as isize * inner.strides[operand]
+                    + column as isize * columns.strides[operand];
+            }
+            let terms =
+                Terms { count: size.min(inner.len - first), steps, fresh: first == 0, pair };
+            instructions.push(nest.instruction(Kernel::Combine(terms), rows, &[groups, jobs]));
+        }
+    }
+    instructions
 }

@@ -14,6 +14,7 @@ mod arena;
 mod emit;
 mod fuse;
 mod lower;
+mod placement;
 mod schedule;
 
 use crate::graph::{Graph, Node, Op, Output};
@@ -29,7 +30,7 @@ pub const MAX_BYTES: usize = 3 << 30;
 pub const MAX_GROUPS: usize = 32;
 
 /// An instruction's fixed cost is small beside this many rows of work.
-const ROWS_PER_INSTRUCTION: usize = 128;
+const ROWS_PER_INSTRUCTION: usize = 256;
 
 /// Groups are added only while the rows stay in a second-level cache.
 const CACHED_ROWS: usize = 4096;

@@ -202,8 +202,8 @@ struct Phase {
     len: usize,
     tiled: Vec<NodeId>,
     after: Vec<Stage>,
-    /// Whether something after the loop works on whole arrays.
-    heavy: bool,
+    /// The elements of the whole arrays that are worked on after the loop.
+    bulk: usize,
 }
 
 /// Places nodes one at a time, each as near as it can be to what it reads.
@@ -225,7 +225,8 @@ impl Order {
         let Some(lead) = lead(node) else {
             let phases = reads.iter().filter_map(|read| self.placed.get(read));
             let phase = phases.map(|placed| placed.0).max().unwrap_or(0);
-            self.phases[phase].heavy |= node.size() >= 4 * SHORTEST_LOOP;
+            let bulk: usize = node.dims.iter().product();
+            self.phases[phase].bulk += if bulk >= SHORTEST_LOOP { bulk } else { 0 };
             let stage = if regions.is_empty() {
                 Stage::Single(id)
             } else {
@@ -247,8 +248,10 @@ impl Order {
         let loops = self.loops.entry(lead.len).or_default();
         let found = loops[loops.partition_point(|&phase| phase < earliest)..].first().copied();
         // A node that starts a chain goes last, so that its rows are not held longer than need be.
-        let at_end =
-            loops.last().copied().filter(|&phase| phase == last && !self.phases[last].heavy);
+        let at_end = loops
+            .last()
+            .copied()
+            .filter(|&phase| phase == last && self.phases[last].bulk < 4 * SHORTEST_LOOP);
         let phase = if streamed || lead.accumulates { found } else { found.and(at_end) };
         let phase = phase.unwrap_or_else(|| {
             loops.push(last + 1);

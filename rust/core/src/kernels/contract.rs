@@ -3,7 +3,7 @@
 //! Each sum runs in order of `k`, so neither blocks nor tiles change a bit.
 
 use super::{Context, Instruction, Job, OPERANDS, for_each_job};
-use crate::memory::Strip;
+use crate::memory::{Strip, Strips};
 use crate::simd::*;
 
 /// The shape of a block, and the steps in memory along its two sides.
@@ -17,13 +17,16 @@ pub struct Block {
     /// Whether the block is also written to its mirror image in a symmetric result, which the
     /// last operand locates.
     pub mirrored: bool,
+    /// Whether it lies on such a result's diagonal, so that half of it is enough.
+    pub diagonal: bool,
     /// Whether the left factor is first multiplied by a third, which varies only by term.
     pub weighted: bool,
 }
 
 impl Block {
-    /// The most rows that go with one column and with two, within AVX2's sixteen registers.
-    pub const MOST_ROWS: [usize; 2] = [5, 2];
+    /// The most rows that go with one, two and three columns, within AVX2's sixteen registers.
+    pub const MOST_ROWS: [usize; 3] = [5, 4, 4];
+    pub const LARGEST_DIAGONAL: usize = 4;
 
     pub(super) fn run<S: Simd>(
         self,
@@ -34,49 +37,60 @@ impl Block {
     ) {
         let fresh = !tiled || context.tile == 0;
         macro_rules! shapes {
-            ($(($rows:literal, $columns:literal))*) => {
-                match (self.rows, self.columns) {
-                    $(($rows, $columns) => for_each_job!(s, instruction, context, |_, job| {
-                        self.multiply::<S, $rows, $columns>(s, job, fresh)
-                    }),)*
-                    _ => unreachable!("the compiler keeps to MOST_ROWS"),
+            ($($vector:ty: $(($rows:literal, $columns:literal, $diagonal:literal))*;)*) => {
+                match (self.rows, self.columns, self.diagonal) {
+                    $($(($rows, $columns, $diagonal) => for_each_job!(s, instruction, context, |_, job| {
+                        for first in (0..LANES).step_by(<$vector>::LEN) {
+                            self.multiply::<S, $vector, $rows, $columns, $diagonal>(s, job, first, fresh);
+                        }
+                    }),)*)*
+                    _ => unreachable!("the compiler keeps to the shapes that Block states"),
                 }
             };
         }
-        shapes!((1, 1)(2, 1)(3, 1)(4, 1)(5, 1)(1, 2)(2, 2));
+        // The sums of a large block fit only if a register's worth of lanes is done at a time.
+        shapes! {
+            Floats<S>: (1, 1, false) (2, 1, false) (3, 1, false) (4, 1, false) (5, 1, false)
+                (1, 2, false) (2, 2, false) (1, 3, false) (2, 2, true);
+            S::f64s: (3, 2, false) (4, 2, false) (2, 3, false) (3, 3, false) (4, 3, false)
+                (3, 3, true) (4, 4, true);
+        }
     }
 
-    /// The left factor varies only by row, and the right only by column.
+    /// For the lanes from `first`. The left factor varies only by row, and the right only by column.
     #[inline(always)]
-    fn multiply<S: Simd, const R: usize, const C: usize>(self, s: S, job: Job, fresh: bool) {
-        let at = inlined!(|operand: usize, row: usize, column: usize| {
-            let shift = row as isize * self.row_steps[0] + column as isize * self.column_steps[0];
-            job.part(operand, shift, 1)
-        });
-        let (mut left, mut right) = ([job.strip(1); R], [job.strip(2); C]);
-        for (row, strip) in left.iter_mut().enumerate().skip(1) {
-            *strip = job.part(1, row as isize * self.row_steps[1], job.len);
-        }
-        for (column, strip) in right.iter_mut().enumerate().skip(1) {
-            *strip = job.part(2, column as isize * self.column_steps[2], job.len);
-        }
-        let mut sums = [[splat(s, 0.0); C]; R];
+    fn multiply<S: Simd, V: Vector<S>, const R: usize, const C: usize, const DIAGONAL: bool>(
+        self,
+        s: S,
+        job: Job,
+        first: usize,
+        fresh: bool,
+    ) {
+        let steps = [self.row_steps[0], self.column_steps[0]];
+        let out = job.grid(0, steps, [R, C]);
+        let left = job.grid(1, [self.row_steps[1], job.strides[1]], [R, job.len]);
+        let right = job.grid(2, [self.column_steps[2], job.strides[2]], [C, job.len]);
+        let width = |row: usize| if DIAGONAL { row + 1 } else { C };
+        let mut sums = [[V::splat(s, 0.0); C]; R];
         if !fresh {
             for (row, sums) in sums.iter_mut().enumerate() {
-                for (column, sum) in sums.iter_mut().enumerate() {
-                    *sum = at(0, row, column).get(s, 0);
+                for (column, sum) in sums[..width(row)].iter_mut().enumerate() {
+                    *sum = out.strip(row).get_part(s, column, first);
                 }
             }
         }
         let mut add_terms = inlined!(|weights: Option<Strip>| {
             for k in 0..job.len {
-                for (sums, left) in sums.iter_mut().zip(&left) {
-                    let left = match weights {
-                        Some(weights) => left.get(s, k) * weights.get(s, k),
-                        None => left.get(s, k),
-                    };
-                    for (sum, right) in sums.iter_mut().zip(&right) {
-                        *sum = fma(left, right.get(s, k), *sum);
+                for (row, sums) in sums.iter_mut().enumerate() {
+                    let mut left: V = left.strip(row).get_part(s, k, first);
+                    if let Some(weights) = weights {
+                        left *= weights.get_part::<S, V>(s, k, first);
+                    }
+                    for (column, sum) in sums.iter_mut().enumerate() {
+                        if column < width(row) {
+                            *sum =
+                                fma(left, right.strip(column).get_part::<S, V>(s, k, first), *sum);
+                        }
                     }
                 }
             }
@@ -86,13 +100,16 @@ impl Block {
         } else {
             add_terms(None)
         }
-        for (row, sums) in sums.iter().enumerate() {
-            for (column, &sum) in sums.iter().enumerate() {
-                at(0, row, column).set(0, sum);
-                if self.mirrored {
-                    at(OPERANDS - 1, column, row).set(0, sum);
+        let write = inlined!(|out: Strips| {
+            for (row, sums) in sums.iter().enumerate() {
+                for (column, &sum) in sums[..width(row)].iter().enumerate() {
+                    out.strip(row).set_part(column, first, sum);
                 }
             }
+        });
+        write(out);
+        if self.mirrored {
+            write(job.grid(OPERANDS - 1, [steps[1], steps[0]], [R, C]));
         }
     }
 }
@@ -105,6 +122,9 @@ pub struct Terms {
     pub steps: [isize; 2],
     /// Whether these are the sum's first terms.
     pub fresh: bool,
+    /// Where two columns of the result are made at once: its step from one to the other, and the
+    /// right factor's.
+    pub pair: Option<[isize; 2]>,
 }
 
 impl Terms {
@@ -113,8 +133,13 @@ impl Terms {
     pub(super) fn run<S: Simd>(self, s: S, instruction: &Instruction, context: &Context) {
         macro_rules! counts {
             ($($count:literal)*) => {
-                match self.count {
-                    $($count => for_each_job!(s, instruction, context, |_, job| self.combine::<S, $count>(s, job)),)*
+                match (self.count, self.pair) {
+                    $(($count, None) => for_each_job!(s, instruction, context, |_, job| {
+                        self.combine::<S, Floats<S>, $count, 1>(s, job, [0; 2])
+                    }),
+                    ($count, Some(across)) => for_each_job!(s, instruction, context, |_, job| {
+                        self.combine::<S, S::f64s, $count, 2>(s, job, across)
+                    }),)*
                     _ => unreachable!("the compiler keeps to MOST"),
                 }
             };
@@ -123,18 +148,36 @@ impl Terms {
     }
 
     #[inline(always)]
-    fn combine<S: Simd, const K: usize>(self, s: S, job: Job) {
-        let (out, left) = (job.strip(0), job.strips(1, self.steps[0], K));
-        let (right, mut weights) = (job.strips(2, self.steps[1], K).strip(0), [splat(s, 0.0); K]);
-        for (term, weight) in weights.iter_mut().enumerate() {
-            *weight = right.get(s, term);
-        }
-        for row in 0..job.len {
-            let mut sum = if self.fresh { splat(s, 0.0) } else { out.get(s, row) };
-            for (term, &weight) in weights.iter().enumerate() {
-                sum = fma(left.strip(row).get(s, term), weight, sum);
+    fn combine<S: Simd, V: Vector<S>, const K: usize, const C: usize>(
+        self,
+        s: S,
+        job: Job,
+        across: [isize; 2],
+    ) {
+        let (out, left) = (job.strips(0, across[0], C), job.strips(1, self.steps[0], K));
+        let right = job.grid(2, [self.steps[1], across[1]], [K, C]);
+        for first in (0..LANES).step_by(V::LEN) {
+            let mut weights = [[V::splat(s, 0.0); C]; K];
+            for (term, weights) in weights.iter_mut().enumerate() {
+                for (column, weight) in weights.iter_mut().enumerate() {
+                    *weight = right.strip(term).get_part(s, column, first);
+                }
             }
-            out.set(row, sum);
+            for row in 0..job.len {
+                let mut sums = [V::splat(s, 0.0); C];
+                for (column, sum) in sums.iter_mut().enumerate().filter(|_| !self.fresh) {
+                    *sum = out.strip(row).get_part(s, column, first);
+                }
+                for (term, weights) in weights.iter().enumerate() {
+                    let left: V = left.strip(row).get_part(s, term, first);
+                    for (sum, &weight) in sums.iter_mut().zip(weights) {
+                        *sum = fma(left, weight, *sum);
+                    }
+                }
+                for (column, &sum) in sums.iter().enumerate() {
+                    out.strip(row).set_part(column, first, sum);
+                }
+            }
         }
     }
 }

@@ -1,55 +1,67 @@
-//! Where numbers enter a plan: random draws and supplied inputs. Each job is one group.
+//! Where numbers enter a plan: random draws and supplied inputs.
 
-use super::{Context, Instruction, SCRATCH, for_each_job};
-use crate::random::{CHUNK, Key, Sampler, Stage, Stream, WithSampler, fill};
+use super::{Context, Instruction, Job, SCRATCH, for_each_job};
+use crate::random::{Backlog, Key, STREAM_STATE, Sampler, Source, Stage, WithSampler, fill};
 use crate::simd::*;
+
+/// What one job of a draw covers.
+#[derive(Clone, Copy)]
+pub enum Span {
+    /// A tile of one group. A full tile has `len` elements.
+    Tile { len: usize },
+    /// Every group in turn, with `len` elements for each.
+    Groups { len: usize },
+}
 
 pub struct Draw<'a, S> {
     pub s: S,
     pub instruction: &'a Instruction,
     pub context: &'a Context<'a>,
+    pub stage: &'a mut Stage,
     pub key: Key,
-    /// How many elements earlier tiles have drawn.
-    pub position: usize,
+    pub span: Span,
 }
 
 impl<S: Simd> WithSampler<S> for Draw<'_, S> {
     fn call<D: Sampler<S>>(self) {
-        let Self { s, instruction, context, key, position } = self;
-        let varying = instruction.strides[1..=D::PARAMETERS].iter().any(|&stride| stride != 0);
-        let stage: &mut Stage<S> = &mut [Words::splat(s, 0); _];
-        for_each_job!(s, instruction, context, |group, job| {
-            let first = context.first.wrapping_add((group * LANES) as u64);
-            let mut done = 0;
-            while done < job.len {
-                let (chunk, within) = ((position + done) / CHUNK, (position + done) % CHUNK);
-                let len = (CHUNK - within).min(job.len - done);
-                let mut stream = if within == 0 {
-                    Stream::consecutive(s, key, first, chunk as u64)
-                } else {
-                    let saved = job.part(SCRATCH, 0, 4);
-                    Stream::restore(s, std::array::from_fn(|row| saved.at(row).get()))
-                };
-                let part = inlined!(|operand: usize| {
-                    let operand = operand.min(D::PARAMETERS);
-                    job.part(operand, done as isize * job.strides[operand], len)
-                });
-                fill::<S, D>(
-                    s,
-                    (&mut stream, stage),
-                    [part(1), part(2), part(3)],
-                    varying,
-                    part(0),
-                    len,
-                );
-                done += len;
-                if !context.last_tile {
-                    let saved = job.part(SCRATCH, 0, 4);
-                    for (row, value) in stream.save().into_iter().enumerate() {
-                        saved.at(row).set(value);
+        if self.instruction.strides[1..=D::PARAMETERS].iter().any(|&stride| stride != 0) {
+            self.run::<D, true>();
+        } else {
+            self.run::<D, false>();
+        }
+    }
+}
+
+impl<'a, S: Simd> Draw<'a, S> {
+    fn run<D: Sampler<S>, const VARYING: bool>(self) {
+        let Self { s, instruction, context, stage, key, span } = self;
+        vectorized!(s, {
+            let backlog = &mut Backlog::<S, D>::new(s);
+            let draw = inlined!(|group: usize, job: Job<'a>| {
+                let first = context.first.wrapping_add((group * LANES) as u64);
+                let state = inlined!(|| job.part(SCRATCH, 0, STREAM_STATE));
+                let mut source = match span {
+                    Span::Groups { len } => Source::groups(s, key, first, len, D::WORDS),
+                    Span::Tile { len } => {
+                        Source::chunks(s, key, first, len * context.tile, D::WORDS)
                     }
+                };
+                if context.tile > 0 {
+                    source.restore(state());
                 }
-            }
+                let part = inlined!(|operand: usize| job.strip(operand.min(D::PARAMETERS)));
+                fill::<S, D, VARYING>(
+                    s,
+                    (&mut source, stage, backlog),
+                    [part(1), part(2), part(3)],
+                    part(0),
+                );
+                if !context.last_tile {
+                    source.save(state());
+                }
+            });
+            instruction.each_job(context, draw);
+            backlog.finish();
         })
     }
 }

@@ -1,7 +1,7 @@
 //! Functions of one element of each argument. Comparisons give 0 or 1.
 
 use super::{Context, Instruction, for_each_job};
-use crate::math::{elementary::*, special::ndtr};
+use crate::math::{elementary::*, special::ndtr, student::stdtr};
 use crate::simd::*;
 
 macro_rules! functions {
@@ -51,6 +51,19 @@ functions! { s;
     SubtractMultiply(x, y, z) => (x - y) * z,
     AddAdd(x, y, z) => x + y + z,
     SubtractAdd(x, y, z) => x - y + z,
+    AddSubtract(x, y, z) => x + y - z,
+    SubtractSubtract(x, y, z) => x - y - z,
+    MultiplyMultiply(x, y, z) => x * y * z,
+    MultiplyDivide(x, y, z) => x * y / z,
+    SubtractDivide(x, y, z) => (x - y) / z,
+    DivideBySum(x, y, z) => z / (x + y),
+    DivideByDifference(x, y, z) => z / (x - y),
+    AbsoluteDifference(x, y) => (x - y).abs(),
+    SquaredDifference(x, y) => (x - y) * (x - y),
+    AbsoluteMultiply(x, z) => x.abs() * z,
+    Clip(x, low, high) => minimum(maximum(x, low), high),
+    SelectLess(x, y, yes, no) => choose(x.simd_lt(y), yes, no),
+    SelectLessEqual(x, y, yes, no) => choose(x.simd_le(y), yes, no),
     FloorDivide(x, y) => floor_division(x, y).0,
     Remainder(x, y) => floor_division(x, y).1,
     Fmod(x, y) => fmod(x, y),
@@ -79,6 +92,7 @@ functions! { s;
     Cos(x) => cos(x),
     Tanh(x) => tanh(x),
     Ndtr(x) => ndtr(x),
+    Stdtr(df, t) => stdtr(df, t),
     Log2(x) => scalar(x, libm::log2),
     Log10(x) => scalar(x, libm::log10),
     Cbrt(x) => scalar(x, libm::cbrt),
@@ -98,17 +112,6 @@ functions! { s;
 #[inline(always)]
 fn scalar<S: Simd>(x: Floats<S>, function: fn(f64) -> f64) -> Floats<S> {
     by_lane(x.simd, |lane| function(x[lane]))
-}
-
-/// NaN if either is.
-#[inline(always)]
-pub(super) fn minimum<S: Simd>(x: Floats<S>, y: Floats<S>) -> Floats<S> {
-    choose(y.simd_ne(y) | y.simd_lt(x), y, x)
-}
-
-#[inline(always)]
-pub(super) fn maximum<S: Simd>(x: Floats<S>, y: Floats<S>) -> Floats<S> {
-    choose(y.simd_ne(y) | y.simd_gt(x), y, x)
 }
 
 /// The exact remainder with the sign of `x`.

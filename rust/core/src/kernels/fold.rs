@@ -3,7 +3,6 @@
 //! Element `i` goes to accumulator `i mod WAYS`, and tiles are multiples of four rows. So the order
 //! of the arithmetic, and with it every bit, is the same however the array is tiled.
 
-use super::elementwise::{maximum, minimum};
 use super::{Context, Instruction, Job, OPERANDS, SCRATCH, for_each_job};
 use crate::memory::Strip;
 use crate::simd::*;
@@ -11,18 +10,96 @@ use crate::simd::*;
 /// The rows that carry one reduction from tile to tile.
 pub const FOLD_STATE: usize = 6;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Deserialize)]
-pub enum Fold {
+macro_rules! folds {
+    ($total:ident; $($name:ident($($argument:ident),+): $kind:ident => $step:expr,)*) => {
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Deserialize)]
+        pub enum Fold {
+            $($name,)*
+            /// The sum of squared deviations from the mean.
+            Spread,
+        }
+
+        impl Fold {
+            pub const ALL: &[Self] = &[$(Self::$name,)* Self::Spread];
+
+            pub fn arguments(self) -> usize {
+                match self {
+                    $(Self::$name => [$(stringify!($argument)),+].len(),)*
+                    Self::Spread => 1,
+                }
+            }
+
+            pub(super) fn reduce<S: Simd>(
+                self,
+                s: S,
+                instruction: &Instruction,
+                context: &Context,
+                tiled: bool,
+                short: Option<Short>,
+            ) {
+                let ends = if tiled { (context.tile == 0, context.last_tile) } else { (true, true) };
+                match self {
+                    $(Self::$name => {
+                        let step = inlined!(|$total: Floats<S>, [$($argument),+]: [Floats<S>; _]| $step);
+                        match short {
+                            Some(short) => for_each_job!(s, instruction, context, |_, job| {
+                                short_folds(s, job, short, Kind::$kind, step)
+                            }),
+                            None => for_each_job!(s, instruction, context, |_, job| {
+                                fold(s, job, ends, Kind::$kind, step)
+                            }),
+                        }
+                    })*
+                    Self::Spread => for_each_job!(s, instruction, context, |_, job| spread(s, job, ends)),
+                }
+            }
+        }
+    };
+}
+
+folds! { total;
+    Sum(x): Sum => total + x,
+    Product(x): Product => total * x,
+    Min(x): Min => minimum(total, x),
+    Max(x): Max => maximum(total, x),
+    Dot(x, y): Sum => fma(x, y, total),
+    SumWhere(x, keep): Sum => total + masked(truthy(keep), x),
+    // Those that the compiler makes of a function and one of the above.
+    SumAbsolute(x): Sum => total + x.abs(),
+    CountLess(x, y): Sum => total + masked(x.simd_lt(y), 1.0),
+    CountEqual(x, y): Sum => total + masked(x.simd_eq(y), 1.0),
+    CountLessEqual(x, y): Sum => total + masked(x.simd_le(y), 1.0),
+    SumSquaredDifference(x, y): Sum => fma(x - y, x - y, total),
+    DotDifference(x, y, z): Sum => fma(x - y, z, total),
+    DotProduct(x, y, z): Sum => fma(x * y, z, total),
+    SumWhereProduct(a, b, x): Sum => total + masked(truthy(a * b), x),
+    SumWhereDifference(a, b, x): Sum => total + masked(truthy(a - b), x),
+}
+
+/// How a fold starts, and how its parts are joined.
+#[derive(Clone, Copy)]
+enum Kind {
     Sum,
     Product,
     Min,
     Max,
-    /// The sum of two arguments' product.
-    Dot,
-    /// The sum of the first argument where the second is true.
-    SumWhere,
-    /// The sum of squared deviations from the mean.
-    Spread,
+}
+
+impl Kind {
+    #[inline(always)]
+    fn identity(self) -> f64 {
+        [0.0, 1.0, f64::INFINITY, f64::NEG_INFINITY][self as usize]
+    }
+
+    #[inline(always)]
+    fn join<S: Simd>(self, x: Floats<S>, y: Floats<S>) -> Floats<S> {
+        match self {
+            Self::Sum => x + y,
+            Self::Product => x * y,
+            Self::Min => minimum(x, y),
+            Self::Max => maximum(x, y),
+        }
+    }
 }
 
 /// The length of a fold that runs in plain order, and each operand's stride along it.
@@ -37,139 +114,113 @@ impl Short {
     pub const LONGEST: usize = 15;
 }
 
-#[inline(always)]
-fn add<S: Simd>(x: Floats<S>, y: Floats<S>) -> Floats<S> {
-    x + y
-}
-
-#[inline(always)]
-fn multiply<S: Simd>(x: Floats<S>, y: Floats<S>) -> Floats<S> {
-    x * y
-}
-
 impl Fold {
-    pub fn arguments(self) -> usize {
-        if matches!(self, Self::Dot | Self::SumWhere) { 2 } else { 1 }
+    fn running(self) -> Option<Kind> {
+        match self {
+            Self::Sum => Some(Kind::Sum),
+            Self::Product => Some(Kind::Product),
+            Self::Min => Some(Kind::Min),
+            Self::Max => Some(Kind::Max),
+            _ => None,
+        }
     }
 
     pub fn scans(self) -> bool {
-        matches!(self, Self::Sum | Self::Product | Self::Min | Self::Max)
-    }
-
-    pub(super) fn reduce<S: Simd>(
-        self,
-        s: S,
-        instruction: &Instruction,
-        context: &Context,
-        tiled: bool,
-        short: Option<Short>,
-    ) {
-        let ends = if tiled { (context.tile == 0, context.last_tile) } else { (true, true) };
-        macro_rules! fold {
-            ($identity:expr, $combine:ident, $second:literal, $($step:tt)+) => {
-                match short {
-                    Some(short) => for_each_job!(s, instruction, context, |_, job| {
-                        short_folds(job, short, splat(s, $identity), $second, inlined!($($step)+))
-                    }),
-                    None => for_each_job!(s, instruction, context, |_, job| {
-                        fold(job, ends, splat(s, $identity), $combine, $second, inlined!($($step)+))
-                    }),
-                }
-            };
-        }
-        match self {
-            Self::Sum => fold!(0.0, add, 1, |total, x, _| add(total, x)),
-            Self::Product => fold!(1.0, multiply, 1, |total, x, _| multiply(total, x)),
-            Self::Min => fold!(f64::INFINITY, minimum, 1, |least, x, _| minimum(least, x)),
-            Self::Max => fold!(f64::NEG_INFINITY, maximum, 1, |most, x, _| maximum(most, x)),
-            Self::Dot => fold!(0.0, add, 2, |total, x, y| fma(x, y, total)),
-            Self::SumWhere => {
-                fold!(0.0, add, 2, |total, x, keep| add(total, masked(truthy(keep), x)))
-            }
-            Self::Spread => for_each_job!(s, instruction, context, |_, job| spread(s, job, ends)),
-        }
+        self.running().is_some()
     }
 
     pub(super) fn scan<S: Simd>(self, s: S, instruction: &Instruction, context: &Context) {
+        let kind = self.running().expect("the graph checked that it scans");
         for_each_job!(s, instruction, context, |_, job| {
             let (out, x) = (job.strip(0), job.strip(1));
             let mut running = x.get(s, 0);
             out.set(0, running);
             for row in 1..job.len {
-                running = match self {
-                    Self::Product => running * x.get(s, row),
-                    Self::Min => minimum(running, x.get(s, row)),
-                    Self::Max => maximum(running, x.get(s, row)),
-                    _ => running + x.get(s, row),
-                };
+                running = kind.join(running, x.get(s, row));
                 out.set(row, running);
             }
         })
     }
 }
 
-/// Feeds the rows of two strips to `WAYS` accumulators in turn.
+/// Feeds the rows of a job's arguments to `WAYS` accumulators in turn.
 #[inline(always)]
-fn interleaved<S: Simd, T: Copy, const WAYS: usize>(
+fn interleaved<S: Simd, T: Copy, const WAYS: usize, const N: usize>(
     s: S,
     totals: &mut [T; WAYS],
-    (mut x, mut y): (Strip, Strip),
-    step: impl Fn(T, Floats<S>, Floats<S>) -> T,
+    job: Job,
+    step: impl Fn(T, [Floats<S>; N]) -> T,
 ) {
-    while x.rows() >= WAYS {
-        let (xs, ys);
-        ((xs, x), (ys, y)) = (x.split(WAYS), y.split(WAYS));
+    let mut rest: [Strip; N] = each(inlined!(|slot| job.strip(slot + 1)));
+    let read =
+        inlined!(|strips: [Strip; N], row| each(inlined!(|slot: usize| strips[slot].get(s, row))));
+    while rest[0].rows() >= WAYS {
+        let parts: [_; N] = each(inlined!(|slot: usize| rest[slot].split(WAYS)));
         for (way, total) in totals.iter_mut().enumerate() {
-            *total = step(*total, xs.get(s, way), ys.get(s, way));
+            *total = step(*total, read(each(inlined!(|slot: usize| parts[slot].0)), way));
         }
+        rest = each(inlined!(|slot: usize| parts[slot].1));
     }
     for (way, total) in totals.iter_mut().enumerate().take(WAYS - 1) {
-        if way < x.rows() {
-            *total = step(*total, x.get(s, way), y.get(s, way));
+        if way < rest[0].rows() {
+            *total = step(*total, read(rest, way));
         }
     }
 }
 
 /// Many short folds, one for each row of the job, where starting each apart would cost the most.
 #[inline(always)]
-fn short_folds<S: Simd>(
+fn short_folds<S: Simd, const N: usize>(
+    s: S,
     job: Job,
     Short { len, strides }: Short,
-    identity: Floats<S>,
-    second: usize,
-    step: impl Fn(Floats<S>, Floats<S>, Floats<S>) -> Floats<S>,
+    kind: Kind,
+    step: impl Fn(Floats<S>, [Floats<S>; N]) -> Floats<S>,
 ) {
-    let (s, out) = (identity.simd, job.strip(0));
-    let (xs, ys) = (job.strips(1, strides[1], len), job.strips(second, strides[second], len));
-    for row in 0..job.len {
-        let (x, y, mut total) = (xs.strip(row), ys.strip(row), identity);
-        for term in 0..len {
-            total = step(total, x.get(s, term), y.get(s, term));
-        }
-        out.set(row, total);
+    let out = job.strip(0);
+    let arguments: [_; N] =
+        each(inlined!(|slot: usize| job.strips(slot + 1, strides[slot + 1], len)));
+    // Several folds at once, since each alone would wait on its own last step.
+    macro_rules! fold_rows {
+        ($first:expr, $count:expr) => {{
+            let mut totals = [splat(s, kind.identity()); $count];
+            for term in 0..len {
+                for (row, total) in totals.iter_mut().enumerate() {
+                    let read =
+                        inlined!(|slot: usize| arguments[slot].strip($first + row).get(s, term));
+                    *total = step(*total, each(read));
+                }
+            }
+            for (row, total) in totals.into_iter().enumerate() {
+                out.set($first + row, total);
+            }
+        }};
+    }
+    for quartet in 0..job.len / 4 {
+        fold_rows!(4 * quartet, 4);
+    }
+    for row in job.len - job.len % 4..job.len {
+        fold_rows!(row, 1);
     }
 }
 
 #[inline(always)]
-fn fold<S: Simd>(
+fn fold<S: Simd, const N: usize>(
+    s: S,
     job: Job,
     (first, last): (bool, bool),
-    identity: Floats<S>,
-    combine: impl Fn(Floats<S>, Floats<S>) -> Floats<S>,
-    second: usize,
-    step: impl Fn(Floats<S>, Floats<S>, Floats<S>) -> Floats<S>,
+    kind: Kind,
+    step: impl Fn(Floats<S>, [Floats<S>; N]) -> Floats<S>,
 ) {
-    let s = identity.simd;
-    let (x, y) = (job.strip(1), job.strip(second));
-    let mut totals = [identity; 4];
+    let mut totals = [splat(s, kind.identity()); 4];
     if !first {
         let state = job.part(SCRATCH, 0, 4);
-        totals = [state.get(s, 0), state.get(s, 1), state.get(s, 2), state.get(s, 3)];
+        totals = each(inlined!(|row| state.get(s, row)));
     }
-    interleaved(s, &mut totals, (x, y), step);
+    interleaved(s, &mut totals, job, step);
     let [a, b, c, d] = totals;
     if last {
-        job.part(0, 0, 1).set(0, combine(combine(a, b), combine(c, d)));
+        job.part(0, 0, 1).set(0, kind.join(kind.join(a, b), kind.join(c, d)));
     } else {
         let state = job.part(SCRATCH, 0, 4);
         for (row, total) in totals.into_iter().enumerate() {
@@ -193,8 +244,8 @@ fn spread<S: Simd>(s: S, job: Job, (first, last): (bool, bool)) {
     interleaved(
         s,
         &mut totals,
-        (x, x),
-        inlined!(|(sum, squares): (Floats<S>, _), x: Floats<S>, _| {
+        job,
+        inlined!(|(sum, squares): (Floats<S>, _), [x]: [Floats<S>; 1]| {
             let deviation = x - origin;
             (sum + deviation, fma(deviation, deviation, squares))
         }),

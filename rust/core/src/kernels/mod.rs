@@ -9,16 +9,18 @@ mod elementwise;
 mod fold;
 mod indexing;
 mod linalg;
+mod network;
 mod select;
 mod sort;
 
 pub use contract::{Block, Terms};
+pub use draw::Span;
 pub use elementwise::{Foreign, Function};
 pub use fold::{FOLD_STATE, Fold, Short};
-pub use sort::Network;
+pub use sort::Sorter;
 
 use crate::memory::{Memory, Strip, Strips};
-use crate::random::{Key, Law};
+use crate::random::{Key, Law, Stage};
 use crate::simd::Simd;
 use std::sync::Arc;
 
@@ -38,7 +40,7 @@ pub enum Kernel {
     Draw {
         law: Law,
         key: Key,
-        per_tile: usize,
+        span: Span,
     },
     Map(Function),
     Foreign(Arc<dyn Foreign>),
@@ -59,13 +61,19 @@ pub enum Kernel {
         from: usize,
         uniform: bool,
     },
+    GatherSum {
+        from: usize,
+    },
     Scatter {
         to: usize,
         add: bool,
     },
-    Shuffle,
-    Sort(Arc<Network>),
-    ArgSort(Arc<Network>),
+    /// `of_values` where it shuffles its second argument, and not the positions.
+    Shuffle {
+        of_values: bool,
+    },
+    Sort(Arc<Sorter>),
+    ArgSort(Arc<Sorter>),
     Solve {
         columns: usize,
     },
@@ -130,8 +138,14 @@ impl<'a> Job<'a> {
     /// From each row of an operand's strip, another strip of `len` rows.
     #[inline(always)]
     fn strips(&self, operand: usize, stride: isize, len: usize) -> Strips<'a> {
-        let start = self.starts[operand] + self.offsets[operand];
-        Strips::new(self.memory, start, [self.strides[operand], stride], [self.len, len])
+        self.grid(operand, [self.strides[operand], stride], [self.len, len])
+    }
+
+    /// Strips from an operand's first row: the step to the next and the stride of each, then how
+    /// many there are and the length of each.
+    #[inline(always)]
+    fn grid(&self, operand: usize, steps: [isize; 2], shape: [usize; 2]) -> Strips<'a> {
+        Strips::new(self.memory, self.starts[operand] + self.offsets[operand], steps, shape)
     }
 }
 
@@ -148,14 +162,13 @@ impl Instruction {
         }
     }
 
-    pub fn run<S: Simd>(&self, s: S, context: &Context) {
+    pub fn run<S: Simd>(&self, s: S, context: &Context, stage: &mut Stage) {
         match &self.kernel {
             &Kernel::Input { start, per_tile } => {
                 draw::input(s, self, context, start + per_tile * context.tile);
             }
-            &Kernel::Draw { law, key, per_tile } => {
-                let position = per_tile * context.tile;
-                law.apply(draw::Draw { s, instruction: self, context, key, position });
+            &Kernel::Draw { law, key, span } => {
+                law.apply(draw::Draw { s, instruction: self, context, stage, key, span });
             }
             Kernel::Map(function) => function.run(s, self, context),
             Kernel::Foreign(function) => elementwise::foreign(&**function, self, context),
@@ -164,10 +177,11 @@ impl Instruction {
             Kernel::Scan(fold) => fold.scan(s, self, context),
             &Kernel::Contract { block, tiled } => block.run(s, self, context, tiled),
             &Kernel::Gather { from, uniform } => indexing::gather(s, self, context, from, uniform),
+            &Kernel::GatherSum { from } => indexing::gather_sum(s, self, context, from),
             &Kernel::Scatter { to, add } => indexing::scatter(s, self, context, to, add),
-            Kernel::Shuffle => indexing::shuffle(s, self, context),
-            Kernel::Sort(network) => network.sort(s, self, context),
-            Kernel::ArgSort(network) => network.argsort(s, self, context),
+            &Kernel::Shuffle { of_values } => indexing::shuffle(s, self, context, of_values),
+            Kernel::Sort(sorter) => sorter.sort(s, self, context),
+            Kernel::ArgSort(sorter) => sorter.argsort(s, self, context),
             &Kernel::Solve { columns } => linalg::solve(s, self, context, columns),
             Kernel::Eigenvalues => linalg::eigenvalues(s, self, context),
         }

@@ -1,121 +1,123 @@
-//! Sorting by Batcher's odd-even merge network, which treats every lane alike.
+//! Sorting: by a network, which treats every lane alike, or lane by lane where arrays are long.
 
+use super::network::{Network, PADDING};
 use super::{Context, Instruction, SCRATCH, for_each_job, select};
+use crate::memory::Steps;
 use crate::simd::*;
 use std::ops::RangeInclusive;
 
-/// Past this length the rows leave the cache, and sorting each lane alone is quicker.
-const LONGEST: usize = 1 << 14;
+/// What selecting one window costs, in comparisons of a network: for each element, and to start.
+const SELECTION_COST: [usize; 2] = [12, 8000];
 
-/// Past this length, selection is quicker than a network where few ranks are wanted.
-const SELECT_FROM: usize = 1 << 11;
-
-pub struct Network {
-    /// The pairs of positions to put in order, one after another.
-    pairs: Vec<[u16; 2]>,
-    /// The ranks to select instead, if that is quicker.
-    windows: Option<Vec<RangeInclusive<usize>>>,
+/// A way to get at least the wanted ranks of an array right.
+pub struct Sorter {
+    /// Sorted and apart.
+    windows: Vec<RangeInclusive<usize>>,
+    selects: bool,
+    network: Option<Network>,
 }
 
-impl Network {
-    /// A way to get at least the wanted ranks right. They are sorted and apart.
+impl Sorter {
     pub fn new(len: usize, windows: &[RangeInclusive<usize>]) -> Self {
+        let network = (len <= Network::LONGEST).then(|| Network::new(len, windows));
         let ranks: usize = windows.iter().map(|window| window.end() - window.start() + 1).sum();
-        let selects = len > SELECT_FROM && windows.len() <= 6 && ranks <= len / 4;
-        let mut network = Self { pairs: Vec::new(), windows: selects.then(|| windows.to_vec()) };
-        if selects || len > LONGEST {
-            return network;
-        }
-        network.sort_range(0, len.next_power_of_two(), len);
-        let mut wanted = vec![false; len];
-        windows.iter().for_each(|window| wanted[window.clone()].fill(true));
-        network.pairs.reverse();
-        network.pairs.retain(|&pair| {
-            let [low, high] = pair.map(usize::from);
-            let needed = wanted[low] || wanted[high];
-            (wanted[low], wanted[high]) = (needed, needed);
-            needed
-        });
-        network.pairs.reverse();
-        network
+        let selecting = windows.len() * (SELECTION_COST[0] * len + SELECTION_COST[1]);
+        let selects = ranks <= len / 4
+            && network.as_ref().map_or(windows.len() <= 6, |network| network.cost() > selecting);
+        Self { windows: windows.to_vec(), selects, network }
     }
 
-    /// Positions from `len` on stand for +∞, so their comparisons are dropped.
-    fn sort_range(&mut self, start: usize, size: usize, len: usize) {
-        let half = size / 2;
-        if half == 0 || start >= len {
-            return;
-        }
-        self.sort_range(start, half, len);
-        self.sort_range(start + half, half, len);
-        if start + half >= len {
-            return;
-        }
-        for gap in std::iter::successors(Some(half), |gap| (*gap > 1).then_some(gap / 2)) {
-            let lows = (0..size - gap).filter(|low| (low / gap % 2 == 0) == (gap == half));
-            let pairs =
-                lows.map(|low| [start + low, start + low + gap]).filter(|pair| pair[1] < len);
-            self.pairs.extend(pairs.map(|pair| pair.map(|position| position as u16)));
-        }
+    pub fn scratch_rows(len: usize) -> usize {
+        if len <= Network::LONGEST { len + PADDING } else { 0 }
     }
 
     pub(super) fn sort<S: Simd>(&self, s: S, instruction: &Instruction, context: &Context) {
         for_each_job!(s, instruction, context, |_, job| {
-            let (out, source) = (job.strip(0), job.strip(1));
-            if self.windows.as_ref().is_some_and(|windows| select::select(s, job, windows)) {
+            if self.selects && select::select(s, job, &self.windows) {
                 return;
             }
-            if self.windows.is_some() || job.len > LONGEST {
-                return select::sort(job);
-            }
-            let mut numbers = splat(s, 0.0);
+            let Some(network) = &self.network else { return select::sort(job) };
+            let (out, source) = (job.strip(0), job.strip(1));
+            let sorted = job.part(SCRATCH, 0, job.len + PADDING);
+            // Counted as integers, whose additions do not keep each other waiting.
+            let mut missing = Words::splat(s, 0);
             for row in 0..job.len {
                 let value = source.get(s, row);
-                numbers += masked(value.simd_eq(value), 1.0);
-                // Adding zero removes −0, which instruction sets order differently.
-                out.set(row, choose(value.simd_eq(value), value + 0.0, f64::INFINITY));
+                missing -= value.simd_ne(value).to_vector().bitcast::<Words<S>>();
+                sorted.set(row, choose(value.simd_ne(value), f64::INFINITY, value + 0.0));
             }
-            for &[low, high] in &self.pairs {
-                let (low, high) = (out.at(low.into()), out.at(high.into()));
-                let (x, y) = (low.get().load(s), high.get().load(s));
-                low.set(x.min(y).into());
-                high.set(x.max(y).into());
-            }
-            if numbers.simd_lt(job.len as f64).any_true() {
-                for row in 0..job.len {
-                    out.set(row, choose(numbers.simd_gt(row as f64), out.get(s, row), f64::NAN));
+            network.run(s, sorted);
+            let complete = missing.simd_eq(0).all_true();
+            for window in &self.windows {
+                for rank in *window.start()..window.end() + 1 {
+                    let value = sorted.get(s, rank);
+                    let known = inlined!(|| choose(
+                        missing.simd_lt((job.len - rank) as u64),
+                        value,
+                        f64::NAN
+                    ));
+                    out.set(rank, if complete { value } else { known() });
                 }
             }
         })
     }
 
+    /// Sorts the leading bits of each value with its position in place of the rest. Only where
+    /// leading bits tie must the rest be sorted too.
     pub(super) fn argsort<S: Simd>(&self, s: S, instruction: &Instruction, context: &Context) {
         for_each_job!(s, instruction, context, |_, job| {
-            if job.len > LONGEST {
-                return select::argsort(job);
-            }
-            let (out, source, keys) = (job.strip(0), job.strip(1), job.strip(SCRATCH));
-            let len = job.len as f64;
+            let Some(network) = &self.network else { return select::argsort(job) };
+            let (out, source) = (job.strip(0), job.strip(1));
+            let keys = job.part(SCRATCH, 0, job.len + PADDING);
+            let place_bits = job.len.next_power_of_two().ilog2();
+            let rest_bits = place_bits + 3;
+            // Words of 61 bits order as floats do, once this keeps them normal.
+            let set_key = inlined!(|row: usize, key: Words<S>| {
+                keys.set(row, Floats::from_bits(key | 1 << 61));
+            });
+            let sort = inlined!(|| {
+                network.run(s, keys);
+                let (mut before, mut tied) = (Words::splat(s, 0), Mask::splat(s, false));
+                for row in 0..job.len {
+                    let key = keys.get(s, row).to_bits();
+                    tied |= (key >> place_bits).simd_eq(before);
+                    before = key >> place_bits;
+                    let place = key & ((1 << place_bits) - 1);
+                    out.set(row, Floats::from_bits(place | ROUNDER.to_bits()) - ROUNDER);
+                }
+                tied.any_true()
+            });
             for row in 0..job.len {
-                // NaN ties with +∞, and loses the tie by its raised position.
-                let value = source.get(s, row);
-                keys.set(row, choose(value.simd_eq(value), value, f64::INFINITY));
-                out.set(row, masked(value.simd_ne(value), len) + row as f64);
+                set_key(row, ordinal(source.get(s, row)) >> rest_bits << place_bits | row as u64);
             }
-            for &[low, high] in &self.pairs {
-                let (low, high) = (low.into(), high.into());
-                let (x, y) = (keys.get(s, low), keys.get(s, high));
-                let (i, j) = (out.get(s, low), out.get(s, high));
-                let swap = x.simd_gt(y) | x.simd_eq(y) & i.simd_gt(j);
-                keys.set(low, x.min(y));
-                keys.set(high, x.max(y));
-                out.set(low, swap.select(j, i));
-                out.set(high, swap.select(i, j));
+            if !sort() {
+                return;
             }
+            source.gather(s, (out, &mut Steps::default()), keys.split(job.len).0);
+            let (mut before, mut ties) = (Words::splat(s, 0), Words::splat(s, 0));
+            let mut misplaced = Mask::splat(s, false);
             for row in 0..job.len {
-                let position = out.get(s, row);
-                out.set(row, position - masked(position.simd_ge(len), len));
+                let value = ordinal(keys.get(s, row));
+                misplaced |= value.simd_lt(before);
+                let tied = (value >> rest_bits).simd_eq(before >> rest_bits);
+                (before, ties) = (value, tied.select(ties, Words::splat(s, row as u64)));
+                let place = (out.get(s, row) + ROUNDER).to_bits() - ROUNDER.to_bits();
+                set_key(
+                    row,
+                    (ties << rest_bits | value & ((1 << rest_bits) - 1)) << place_bits | place,
+                );
+            }
+            if misplaced.any_true() {
+                sort();
             }
         })
     }
+}
+
+/// Words that order as NumPy orders the floats.
+#[inline(always)]
+fn ordinal<S: Simd>(value: Floats<S>) -> Words<S> {
+    let bits = (value + 0.0).to_bits();
+    let flipped = value.simd_lt(0.0).select(!bits, bits | 1 << 63);
+    value.simd_eq(value).select(flipped, Words::splat(value.simd, u64::MAX))
 }

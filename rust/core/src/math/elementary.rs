@@ -148,6 +148,12 @@ pub fn pow<S: Simd>(x: Floats<S>, y: Floats<S>) -> Floats<S> {
     patched(exp_in_range(product, Some(rest)), valid, move |lane| libm::pow(x[lane], y[lane]))
 }
 
+/// sin(r) for |r| ≤ π/4.
+#[inline(always)]
+pub fn small_sin<S: Simd>(r: Floats<S>) -> Floats<S> {
+    fma(r * (r * r), polynomial(r * r, &SIN), r)
+}
+
 /// sin(x + quarters · π/2).
 #[inline(always)]
 fn shifted_sine<S: Simd>(x: Floats<S>, quarters: u64, slow: fn(f64) -> f64) -> Floats<S> {
@@ -156,10 +162,9 @@ fn shifted_sine<S: Simd>(x: Floats<S>, quarters: u64, slow: fn(f64) -> f64) -> F
     let r = fma(k, -6.123233995736766e-17, fma(k, -FRAC_PI_2, x));
     let r = fma(k, 1.4973849048591698e-33, r);
     let z = r * r;
-    let sine = fma(r * z, polynomial(z, &SIN), r);
     let cosine = fma(z, fma(z, polynomial(z, &COS), -0.5), 1.0);
     let quadrant = rounded.to_bits() + quarters;
-    let value = choose((quadrant & 1).simd_eq(0), sine, cosine);
+    let value = choose((quadrant & 1).simd_eq(0), small_sin(r), cosine);
     let fast = Floats::from_bits(value.to_bits() ^ (quadrant & 2) << 62);
     patched(fast, x.abs().simd_le(1e6), move |lane| slow(x[lane]))
 }

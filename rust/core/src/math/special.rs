@@ -56,6 +56,6 @@ pub fn poisson_log_mass<S: Simd>(k: Floats<S>, mean: Floats<S>) -> Floats<S> {
     let deviance = fma(k, log1p((positive - mean) / mean), mean - k);
     let inverse = splat(s, 1.0) / positive;
     let series = fma(inverse, polynomial(inverse * inverse, &SERIES), log(positive * TAU) * 0.5);
-    let tabled = lookup(&SMALL_STIRLING, &(k + ROUNDER).to_bits());
+    let tabled = lookup(s, &SMALL_STIRLING, &(k + ROUNDER).to_bits().into());
     -deviance - choose(k.simd_lt(STIRLING_FROM as f64), tabled, series)
 }

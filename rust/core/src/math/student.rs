@@ -1,58 +1,91 @@
 //! Student's t distribution, for the intervals and p-values that follow from a standard error.
 
-use super::elementary::exp_in_range;
+use super::elementary::{exp, exp_in_range, log1p};
+use super::polynomial;
+use super::special::ndtr;
 use crate::simd::*;
 use std::cell::Cell;
-use std::f64::consts::{FRAC_1_SQRT_2, PI};
+use std::f64::consts::PI;
 
-/// ln Γ(a + ½) − ln Γ(a), without the cancellation at large `a`.
-fn log_gamma_step(a: f64) -> f64 {
-    if a < 30.0 {
-        return libm::lgamma(a + 0.5) - libm::lgamma(a);
+/// Γ(a + ½) / Γ(a) as `(f, l)`, where it is √f · e^l, without cancellation at large `a`.
+#[inline(always)]
+fn gamma_step<S: Simd>(a: Floats<S>) -> (Floats<S>, Floats<S>) {
+    // From this far on, the asymptotic series is exact to rounding.
+    const SHIFT: u8 = 12;
+    const SERIES: [f64; 6] =
+        [-1.0 / 8.0, 1.0 / 192.0, -1.0 / 640.0, 17.0 / 14336.0, -31.0 / 18432.0, 691.0 / 180224.0];
+    let (mut above, mut below) = (a, a + 0.5);
+    for step in (1..SHIFT).map(f64::from) {
+        (above, below) = (above * (a + step), below * (a + (step + 0.5)));
     }
-    let r = 1.0 / (a * a);
-    0.5 * libm::log(a) - (0.125 - r * (1.0 / 192.0 - r * (1.0 / 640.0 - r * 17.0 / 14336.0))) / a
+    let (ratio, shifted) = (above / below, a + f64::from(SHIFT));
+    let inverse = shifted.recip();
+    (shifted * ratio * ratio, inverse * polynomial(inverse * inverse, &SERIES))
 }
 
-/// The continued fraction of the incomplete beta function (DLMF 8.17.22), by Lentz's method.
-fn beta_fraction(a: f64, b: f64, x: f64) -> f64 {
-    let (mut value, mut upper, mut lower) = (1.0, 1.0, 0.0);
-    for step in 1..2000 {
-        let m = f64::from(step / 2);
-        let top = if step % 2 == 1 { -(a + m) * (a + b + m) } else { m * (b - m) };
-        let term = top * x / ((a + f64::from(step - 1)) * (a + f64::from(step)));
-        lower = 1.0 / (1.0 + term * lower);
-        upper = 1.0 + term / upper;
-        value *= upper * lower;
-        if step % 2 == 1 && (upper * lower - 1.0).abs() < 2e-16 {
+/// The continued fraction of the incomplete beta function (DLMF 8.17.22), divided by `a`. With its
+/// denominators cleared, it takes one division for every few terms.
+#[inline(always)]
+fn beta_fraction<S: Simd>(a: Floats<S>, b: Floats<S>, x: Floats<S>) -> Floats<S> {
+    let odd = inlined!(|m: f64| -(a + m) * (a + b + m) * x);
+    // The numerators and denominators of the last two convergents, and how far apart they are.
+    let (mut tops, mut bottoms) = ([a, fma(a, a + 1.0, odd(0.0))], [splat(a.simd, 1.0), a + 1.0]);
+    let (mut gap, mut value, mut going) = (odd(0.0), a, Mask::splat(a.simd, true));
+    for round in 0..250 {
+        for m in (4 * round + 1..4 * round + 5).map(f64::from) {
+            for (above, below) in [((b - m) * m * x, a + 2.0 * m), (odd(m), a + (2.0 * m + 1.0))] {
+                tops = [tops[1], fma(below, tops[1], above * tops[0])];
+                bottoms = [bottoms[1], fma(below, bottoms[1], above * bottoms[0])];
+                gap *= above;
+            }
+        }
+        let scale = tops[1].recip();
+        (tops, gap) = ([tops[0] * scale, splat(a.simd, 1.0)], gap * scale * scale);
+        bottoms = [bottoms[0] * scale, bottoms[1] * scale];
+        value = choose(going, bottoms[1], value);
+        going &= gap.abs().simd_gt(bottoms[0].abs() * 1e-16);
+        if going.all_false() {
             break;
         }
     }
-    1.0 / value
+    value
 }
 
 /// Above this the continued fraction loses more than an expansion in 1/df does.
 const NEARLY_NORMAL: f64 = 1e5;
 
 /// P(|T| ≥ |t|). Infinite degrees of freedom give the normal.
+#[inline(always)]
+fn tails<S: Simd>(t: Floats<S>, df: Floats<S>) -> Floats<S> {
+    let (large, df) = (df.simd_gt(NEARLY_NORMAL), choose(df.simd_gt(0.0), df, f64::NAN));
+    let (a, ratio) = (choose(large, 1.0, df * 0.5), t * t / df);
+    let (x, rest) = ((ratio + 1.0).recip(), (ratio.recip() + 1.0).recip());
+    let (logged, (square, exponent)) = (log1p(ratio), gamma_step(a));
+    let front = exp(fma(-a, logged, exponent)) * (square * rest * (1.0 / PI)).sqrt();
+    let far = rest.simd_gt(0.6) | (rest * (a + 2.5)).simd_gt(3.5);
+    let part =
+        front * beta_fraction(choose(far, a, 0.5), choose(far, 0.5, a), choose(far, x, rest));
+    let both = choose(far, part, -part + 1.0);
+    if large.all_false() {
+        return both;
+    }
+    // The leading term of Hill's (1970) normalising transformation.
+    let finite = df.is_finite();
+    let square = choose(finite, (df - 0.5) * logged, t * t);
+    let z = square.sqrt() * (masked(square.is_finite(), (square + 3.0) / (df * df * 48.0)) + 1.0);
+    choose(large, ndtr(-z) * 2.0, both)
+}
+
+/// The distribution function.
+#[inline(always)]
+pub fn stdtr<S: Simd>(df: Floats<S>, t: Floats<S>) -> Floats<S> {
+    let tail = tails(t, df) * 0.5;
+    choose(t.simd_gt(0.0), -tail + 1.0, tail)
+}
+
+/// [`tails`] for one number.
 pub fn two_sided_p(t: f64, df: f64) -> f64 {
-    if t.is_infinite() {
-        return 0.0;
-    }
-    if df > NEARLY_NORMAL {
-        // The leading term of Hill's (1970) normalising transformation.
-        let square = if df.is_finite() { (df - 0.5) * libm::log1p(t * t / df) } else { t * t };
-        let z = square.sqrt() * (1.0 + (square + 3.0) / (48.0 * df * df));
-        return if square.is_infinite() { 0.0 } else { libm::erfc(z * FRAC_1_SQRT_2) };
-    }
-    let (a, ratio) = (0.5 * df, t * t / df);
-    let (x, rest) = (1.0 / (1.0 + ratio), 1.0 / (1.0 + 1.0 / ratio));
-    let front = libm::exp(log_gamma_step(a) - a * libm::log1p(ratio)) * (rest / PI).sqrt();
-    if rest > 1.5 / (a + 2.5) {
-        front / a * beta_fraction(a, 0.5, x)
-    } else {
-        1.0 - 2.0 * front * beta_fraction(0.5, a, rest)
-    }
+    dispatch!(Isa::supported()[0], s => vectorized!(s, tails(splat(s, t), splat(s, df))[0]))
 }
 
 /// The t > 0 with P(|T| ≥ t) = `alpha`, by the Illinois method on the logarithms of both.

@@ -55,12 +55,15 @@ fn fault<S: Simd>([value, se, _, lower, upper, pvalue]: [Floats<S>; FIELDS]) -> 
 
 /// A quick test that settles the usual case: finite values, with at most SEs that are not negative.
 fn plainly_sound<S: Simd>(s: S, [value, se, _, others @ ..]: [Option<&Column>; FIELDS]) -> bool {
-    let (value, se) = (value.unwrap_or(&MISSING), se.unwrap_or(&MISSING));
+    let value = value.unwrap_or(&MISSING);
     others.iter().all(Option::is_none)
         && vectorized!(s, {
             let mut sound = Mask::splat(s, true);
-            for (value, se) in value.iter().zip(se) {
-                sound &= value.load(s).is_finite() & !se.load(s).simd_lt(0.0);
+            for value in value {
+                sound &= value.load(s).is_finite();
+            }
+            for se in se.map_or(&[][..], |se| se) {
+                sound &= !se.load(s).simd_lt(0.0);
             }
             sound.all_true()
         })

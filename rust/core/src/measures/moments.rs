@@ -1,7 +1,7 @@
 //! Central moments of a pair (x, y), which merge without cancellation.
 
 use super::BLOCK;
-use super::sheet::{Column, values};
+use super::sheet::Column;
 use crate::simd::*;
 
 /// Apart from the means, each is a sum of products of deviations from the means.
@@ -94,7 +94,14 @@ fn two_passes<S: Simd, const MASKED: bool>(
         (masked(used, x - centres.0), masked(used, y - centres.1), masked(used, weight))
     });
     // Summing about a member makes the mean of equal numbers exact.
-    let member = |column| values(column, BLOCK).find(|value| value.is_finite()).unwrap_or(0.0);
+    let member = inlined!(|column: &Column| {
+        for row in column {
+            if let Some(lane) = lanes_of(row.load(s).is_finite().to_bitmask() as u8).next() {
+                return row.0[lane];
+            }
+        }
+        0.0
+    });
     let origin = (member(x), member(y));
     let [mut n, mut dx, mut dy] = [zero; 3];
     for row in 0..x.len() {

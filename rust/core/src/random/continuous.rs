@@ -4,8 +4,9 @@
 
 use super::ziggurat::{EXPONENTIAL, HALF_NORMAL, Ziggurat};
 use super::{Bits, MAX_PARAMETERS, Sampler};
-use crate::math::elementary::{exp, expm1, log, pow};
+use crate::math::elementary::{exp, expm1, log, pow, small_sin};
 use crate::simd::*;
+use std::f64::consts::FRAC_PI_3;
 
 /// Defines a sampler by its parameters, how many words it takes, the table it reads and one expression.
 macro_rules! formula {
@@ -20,7 +21,7 @@ macro_rules! formula {
         impl<S: Simd> Sampler<S> for $name<S> {
             const PARAMETERS: usize = <[&str]>::len(&[$(stringify!($parameter)),*]);
             const WORDS: usize = $words;
-            const STAGED: bool = !<[&str]>::is_empty(&[$(stringify!($table))?]);
+            const DIRECT: bool = <[&str]>::is_empty(&[$(stringify!($table))?]);
 
             #[inline(always)]
             fn new([$($parameter,)* ..]: [Floats<S>; MAX_PARAMETERS]) -> Self {
@@ -40,6 +41,12 @@ macro_rules! formula {
 #[inline(always)]
 pub fn checked_scale<S: Simd>(scale: Floats<S>) -> Floats<S> {
     choose(scale.simd_ge(0.0), scale, f64::NAN)
+}
+
+/// NaN in place of anything but a positive number.
+#[inline(always)]
+pub fn positive<S: Simd>(value: Floats<S>) -> Floats<S> {
+    choose(value.simd_gt(0.0), value, f64::NAN)
 }
 
 formula!(StandardUniform(), 1; bits => bits.uniform());
@@ -83,5 +90,12 @@ formula!(Weibull(a), 1, table = EXPONENTIAL; bits => {
 });
 
 formula!(Pareto(a), 1, table = EXPONENTIAL; bits => {
-    expm1(bits.unsigned(table) / choose(a.simd_gt(0.0), a, f64::NAN))
+    expm1(bits.unsigned(table) / positive(a))
+});
+
+// Bailey's (1994) polar form: one coordinate of a spherical t in the plane.
+formula!(StudentT(df), 2, table = EXPONENTIAL; bits => {
+    let radius = (df * expm1(bits.unsigned(table) * (positive(df).recip() * 2.0))).sqrt();
+    let third = small_sin((bits.open_uniform() - 0.5) * FRAC_PI_3);
+    radius * (third * fma(third * third, -4.0, 3.0))
 });

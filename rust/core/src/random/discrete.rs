@@ -5,7 +5,7 @@
 
 use super::ziggurat::{EXPONENTIAL, Ziggurat};
 use super::{Bits, MAX_PARAMETERS, Sampler};
-use crate::math::elementary::{exp, exp_in_range, log, log1p};
+use crate::math::elementary::{exp_in_range, log, log1p};
 use crate::math::special::poisson_log_mass;
 use crate::simd::*;
 
@@ -16,10 +16,10 @@ pub const MAX_COUNT: f64 = (1u64 << 52) as f64;
 const INVERT_BELOW: f64 = 40.0;
 /// The mass beyond this count is under 2^-53 for such a mean, so only rounding can get there.
 const INVERT_UP_TO: usize = 112;
-static RECIPROCALS: [f64; INVERT_UP_TO] = {
-    let (mut table, mut k) = ([0.0; INVERT_UP_TO], 0);
+static INVERSE_FACTORIALS: [f64; INVERT_UP_TO] = {
+    let (mut table, mut k) = ([1.0; INVERT_UP_TO], 1);
     while k < INVERT_UP_TO {
-        table[k] = 1.0 / (k + 1) as f64;
+        table[k] = table[k - 1] / k as f64;
         k += 1;
     }
     table
@@ -35,6 +35,8 @@ fn between<S: Simd>(value: Floats<S>, low: f64, high: f64) -> Mask<S> {
 pub struct Integers<S: Simd> {
     low: Floats<S>,
     range: Floats<S>,
+    /// Whether 32 bits will nearly always settle every lane.
+    narrow: bool,
 }
 
 impl<S: Simd> Sampler<S> for Integers<S> {
@@ -44,22 +46,38 @@ impl<S: Simd> Sampler<S> for Integers<S> {
     #[inline(always)]
     fn new([low, high, _]: [Floats<S>; MAX_PARAMETERS]) -> Self {
         let range = high - low;
-        Self { low, range: choose(between(range, 1.0, MAX_COUNT), range, f64::NAN) }
+        Self { low, range: choose(between(range, 1.0, MAX_COUNT), range, f64::NAN), narrow: false }
+    }
+
+    #[inline(always)]
+    fn short_cut(self) -> Option<Self> {
+        let (s, low, range) = (self.low.simd, self.low[0], self.range[0]);
+        let alike = (self.low.simd_eq(low) & self.range.simd_eq(range)).all_true();
+        let small = |value: f64| f64::from(value as i32) == value;
+        let narrow = alike && small(low) && small(range) && range <= f64::from(1 << 20);
+        narrow.then_some(Self { low: splat(s, low), range: splat(s, range), narrow })
     }
 
     /// Lemire's (2019) method, with a fused multiply-add giving the product's low bits.
     #[inline(always)]
     fn sample(&self, bits: &mut Bits<S>) -> Floats<S> {
-        let range = self.range;
-        self.low
-            + bits.until_accepted(inlined!(move |bits: &mut Bits<S>| {
-                let u = bits.uniform();
-                let whole = (u * range).floor();
-                let fraction = fma(u, range, -whole);
-                let quick = !fraction.simd_lt(range * (1.0 / MAX_COUNT));
-                let value = patched(whole, quick, move |lane| Self::exactly(u[lane], range[lane]));
-                (value, if quick.all_true() { quick } else { !value.simd_lt(0.0) })
-            }))
+        if self.narrow && !bits.careful {
+            const HALF: u64 = u32::MAX as u64;
+            let range = (self.range + ROUNDER).to_bits() & HALF;
+            // The other twenty bits would add less than `range` to the product.
+            let most = (bits.word().load(bits.s) >> 32) * range + (range - 1);
+            bits.require(signed_bits(most & HALF).simd_gt(signed_bits(range - 1)));
+            return Floats::from_bits(most >> 32 | ROUNDER.to_bits()) + (self.low - ROUNDER);
+        }
+        let (u, range) = (bits.uniform(), self.range);
+        let mut whole = (u * range).floor();
+        let mut fair = !fma(u, range, -whole).simd_lt(range * (1.0 / MAX_COUNT));
+        if bits.careful {
+            whole = patched(whole, fair, move |lane| Self::exactly(u[lane], range[lane]));
+            fair = !whole.simd_lt(0.0);
+        }
+        bits.require(fair);
+        self.low + whole
     }
 }
 
@@ -75,22 +93,23 @@ impl<S: Simd> Integers<S> {
 #[derive(Clone, Copy)]
 pub struct Bernoulli<S: Simd> {
     p: Floats<S>,
-    valid: Mask<S>,
+    /// Zero, or NaN for an invalid `p`.
+    failure: Floats<S>,
 }
 
 impl<S: Simd> Sampler<S> for Bernoulli<S> {
     const PARAMETERS: usize = 1;
     const WORDS: usize = 1;
-    const STAGED: bool = false;
+    const DIRECT: bool = true;
 
     #[inline(always)]
     fn new([p, ..]: [Floats<S>; MAX_PARAMETERS]) -> Self {
-        Self { p, valid: between(p, 0.0, 1.0) }
+        Self { p, failure: masked(!between(p, 0.0, 1.0), f64::NAN) }
     }
 
     #[inline(always)]
     fn sample(&self, bits: &mut Bits<S>) -> Floats<S> {
-        choose(self.valid, masked(bits.uniform().simd_lt(self.p), 1.0), f64::NAN)
+        masked(bits.uniform().simd_lt(self.p), 1.0) + self.failure
     }
 }
 
@@ -117,26 +136,38 @@ impl<S: Simd> Sampler<S> for Geometric<S> {
     }
 }
 
-/// How many of the running sums of the masses lie at or below `u`. `ratio(k, 1/(k + 1))` is the
-/// mass at k + 1 over that at k.
+/// How many of the running sums of the masses lie at or below `u`. `factor(k)` is the mass at k + 1
+/// over that at k, times k + 1. `mean` is zero for the lanes that do not matter.
 #[inline(always)]
 fn invert<S: Simd>(
+    bits: &mut Bits<S>,
     u: Floats<S>,
-    at_zero: Floats<S>,
-    ratio: impl Fn(f64, f64) -> Floats<S>,
+    [mean, at_zero]: [Floats<S>; 2],
+    factor: impl Fn(f64) -> Floats<S>,
 ) -> Floats<S> {
-    let (mut left, mut mass, mut count) = (u, at_zero, splat(u.simd, 0.0));
-    for (block, reciprocals) in RECIPROCALS.chunks_exact(4).enumerate() {
-        for (step, &reciprocal) in reciprocals.iter().enumerate() {
-            left -= mass;
-            count += masked(left.simd_ge(0.0), 1.0);
-            mass *= ratio((block * 4 + step) as f64, reciprocal);
+    // A hurried search stops where the mean says, which the processor knows long before the sums.
+    let reach = fma(mean, 1.125, 3.0);
+    let (mut left, mut product) = (u, at_zero);
+    let (mut summed, mut passed) = (0.0, Words::splat(u.simd, ROUNDER.to_bits()));
+    for inverses in INVERSE_FACTORIALS.as_chunks::<4>().0 {
+        // Each four masses are summed apart from those before, so the work of several overlaps.
+        let (before, mut share, mut ratio) = (left, splat(u.simd, 0.0), splat(u.simd, 1.0));
+        for (step, &inverse) in inverses.iter().enumerate() {
+            share = if step == 0 { splat(u.simd, inverse) } else { fma(ratio, inverse, share) };
+            ratio *= factor(summed + step as f64);
+            left = fma(-product, share, before);
+            passed += left.to_bits() >> 63;
         }
-        if left.simd_ge(0.0).all_false() {
+        product *= ratio;
+        summed += 4.0;
+        if if bits.careful { left.simd_ge(0.0) } else { reach.simd_gt(summed) }.all_false() {
             break;
         }
     }
-    count
+    if !bits.careful {
+        bits.require(!left.simd_ge(0.0));
+    }
+    -Floats::from_bits(passed) + (ROUNDER + summed)
 }
 
 /// The hat of Hörmann's (1993) transformed rejection, shared by the Poisson and the binomial.
@@ -151,23 +182,26 @@ struct Hat<S: Simd> {
 }
 
 impl<S: Simd> Hat<S> {
+    /// A candidate from `u`, for the lanes that are `wanted`.
     #[inline(always)]
-    fn attempt(
+    fn candidate(
         &self,
         bits: &mut Bits<S>,
+        (u, wanted): (Floats<S>, Mask<S>),
         log_mass: impl Fn(Floats<S>) -> Floats<S>,
-    ) -> (Floats<S>, Mask<S>) {
-        let (u, v) = (bits.open_uniform() - 0.5, bits.open_uniform());
+    ) -> Floats<S> {
+        let (u, v) = (u - (0.5 - f64::EPSILON / 2.0), bits.spare_uniform());
         let edge = -u.abs() + 0.5;
         let whole = self.centre.floor();
         let k = whole + fma(self.a * 2.0 / edge + self.b, u, self.centre - whole).floor();
         let inside = k.simd_ge(0.0) & k.simd_le(self.largest);
-        let quick = edge.simd_ge(0.07) & v.simd_le(self.squeeze);
-        if quick.all_true() {
-            return (k, inside);
+        let mut under = edge.simd_ge(0.07) & v.simd_le(self.squeeze);
+        if bits.careful {
+            let height = log(v * self.scale / (self.a / (edge * edge) + self.b));
+            under |= height.simd_le(log_mass(masked(inside, k)));
         }
-        let height = log(v * self.scale / (self.a / (edge * edge) + self.b));
-        (k, inside & (quick | height.simd_le(log_mass(masked(inside, k)))))
+        bits.require(!wanted | inside & under);
+        k
     }
 }
 
@@ -192,8 +226,8 @@ impl<S: Simd> Sampler<S> for Poisson<S> {
     #[inline(always)]
     fn sample(&self, bits: &mut Bits<S>) -> Floats<S> {
         let Self { mean, large, at_zero } = *self;
-        let ratio = inlined!(|_, reciprocal: f64| mean * reciprocal);
-        let small = invert(bits.uniform(), at_zero, ratio) + mean * 0.0;
+        let (u, low) = (bits.uniform(), masked(!large, mean));
+        let small = invert(bits, u, [low, at_zero], inlined!(|_| low)) + mean * 0.0;
         if large.all_false() {
             return small;
         }
@@ -208,7 +242,7 @@ impl<S: Simd> Sampler<S> for Poisson<S> {
             largest: splat(b.simd, 2.0 * MAX_COUNT),
         };
         let log_mass = inlined!(|k| poisson_log_mass(k, mean));
-        bits.retry(small, !large, inlined!(|side: &mut Bits<S>| hat.attempt(side, log_mass)))
+        choose(large, hat.candidate(bits, (u, large), log_mass), small)
     }
 }
 
@@ -241,8 +275,8 @@ impl<S: Simd> Sampler<S> for Binomial<S> {
     fn sample(&self, bits: &mut Bits<S>) -> Floats<S> {
         let Self { trials, p, rare, large, at_zero, odds } = *self;
         let u = bits.uniform();
-        let ratio = inlined!(|k: f64, reciprocal: f64| (trials - k) * (odds * reciprocal));
-        let mut count = invert(u, at_zero, ratio);
+        let (mean, odds) = (masked(!large, trials * rare), masked(!large, odds));
+        let mut count = invert(bits, u, [mean, at_zero], inlined!(|k: f64| (trials - k) * odds));
         count = choose(count.simd_le(trials), count, trials);
         if large.any_true() {
             let (trials, rare) = (choose(large, trials, 100.0), choose(large, rare, 0.5));
@@ -260,10 +294,9 @@ impl<S: Simd> Sampler<S> for Binomial<S> {
             // Up to a constant, the binomial mass is a product of two Poisson masses.
             let log_mass =
                 inlined!(|k| poisson_log_mass(k, mean) + poisson_log_mass(trials - k, others));
-            let at_mode = log_mass(((trials + 1.0) * rare).floor());
-            let relative = inlined!(|k| log_mass(k) - at_mode);
-            let attempt = inlined!(|side: &mut Bits<S>| hat.attempt(side, relative));
-            count = bits.retry(count, !large, attempt);
+            let mode = ((trials + 1.0) * rare).floor();
+            let relative = inlined!(|k| log_mass(k) - log_mass(mode));
+            count = choose(large, hat.candidate(bits, (u, large), relative), count);
         }
         let successes = choose(p.simd_gt(0.5), trials - count, count);
         choose(trials.simd_eq(1.0), masked(u.simd_lt(p), 1.0), successes)
@@ -361,20 +394,17 @@ impl<S: Simd> Sampler<S> for Hypergeometric<S> {
 
     #[inline(always)]
     fn sample(&self, bits: &mut Bits<S>) -> Floats<S> {
-        let searched = self.search(bits.uniform() * self.total_weight).0;
+        let u = bits.open_uniform();
+        let searched = self.search(u * self.total_weight).0;
         let (value, done) = (choose(self.short, searched, self.forced), !self.free | self.short);
         if done.all_true() {
             return value;
         }
-        bits.retry(
-            value,
-            done,
-            inlined!(|side: &mut Bits<S>| {
-                let (u, v) = (side.open_uniform(), side.open_uniform() - 0.5);
-                let k = (self.means[0] + 0.5 + self.width * v / u).floor();
-                let (log_mass, possible) = self.log_mass(k);
-                (k, possible & (u * u).simd_le(exp(log_mass - self.at_mode)))
-            }),
-        )
+        let k = (self.means[0] + 0.5 + self.width * (bits.spare_uniform() - 0.5) / u).floor();
+        let (log_mass, possible) = self.log_mass(k);
+        bits.require(
+            done | possible & (log(u) * 2.0).simd_le(masked(possible, log_mass - self.at_mode)),
+        );
+        choose(done, value, k)
     }
 }

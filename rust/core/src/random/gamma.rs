@@ -1,6 +1,6 @@
-//! The gamma distribution (Marsaglia and Tsang 2000), and the beta and t built on it.
+//! The gamma distribution (Marsaglia and Tsang 2000), and the beta built on it.
 
-use super::continuous::checked_scale;
+use super::continuous::{checked_scale, positive};
 use super::ziggurat::{HALF_NORMAL, Ziggurat};
 use super::{Bits, MAX_PARAMETERS, Sampler};
 use crate::math::elementary::{exp, log};
@@ -26,7 +26,7 @@ impl<S: Simd> Standard<S> {
     }
 
     #[inline(always)]
-    fn attempt(&self, bits: &mut Bits<S>) -> (Floats<S>, Mask<S>) {
+    fn candidate(&self, bits: &mut Bits<S>) -> Floats<S> {
         let y = self.c * bits.signed(self.table);
         let u = bits.uniform();
         let root = y + 1.0;
@@ -36,21 +36,22 @@ impl<S: Simd> Standard<S> {
         // accepted candidates. The negation lets a NaN shape through.
         let square = y * y;
         let quick = !(u * root.min(1.0)).simd_le(self.d * 0.75 * (square * square));
-        if quick.all_true() {
-            return (value, quick);
+        if !bits.careful {
+            bits.require(quick);
+            return value;
         }
         let positive = root.simd_gt(0.0);
         let cubic = fma(square, fma(y, -1.0 / 3.0, 0.5), -y);
         let bound = self.d * 3.0 * (log(choose(positive, root, 1.0)) + cubic);
-        (value, quick | positive & log(-u + 1.0).simd_lt(bound))
+        bits.require(quick | positive & log(-u + 1.0).simd_lt(bound));
+        value
     }
 
     /// `(g, l)` for the variate g · e^l, whose second factor can underflow. `l` is `None` where it
     /// is zero in every lane.
     #[inline(always)]
     fn factors(&self, bits: &mut Bits<S>) -> (Floats<S>, Option<Floats<S>>) {
-        let own = *self;
-        let main = bits.until_accepted(inlined!(move |bits: &mut Bits<S>| own.attempt(bits)));
+        let main = self.candidate(bits);
         if self.boosted.all_false() {
             return (main, None);
         }
@@ -110,11 +111,6 @@ impl<S: Simd> Sampler<S> for LogGamma<S> {
 #[derive(Clone, Copy)]
 pub struct Beta<S: Simd>([Standard<S>; 2]);
 
-#[inline(always)]
-fn positive<S: Simd>(value: Floats<S>) -> Floats<S> {
-    choose(value.simd_gt(0.0), value, f64::NAN)
-}
-
 impl<S: Simd> Sampler<S> for Beta<S> {
     const PARAMETERS: usize = 2;
     const WORDS: usize = 4;
@@ -134,23 +130,5 @@ impl<S: Simd> Sampler<S> for Beta<S> {
             y *= exp(y_boost.unwrap_or(zero) - x_boost.unwrap_or(zero));
         }
         x / (x + y)
-    }
-}
-
-#[derive(Clone, Copy)]
-pub struct StudentT<S: Simd>(Standard<S>);
-
-impl<S: Simd> Sampler<S> for StudentT<S> {
-    const PARAMETERS: usize = 1;
-    const WORDS: usize = 3;
-
-    #[inline(always)]
-    fn new([df, ..]: [Floats<S>; MAX_PARAMETERS]) -> Self {
-        Self(Standard::new(positive(df) * 0.5))
-    }
-
-    #[inline(always)]
-    fn sample(&self, bits: &mut Bits<S>) -> Floats<S> {
-        bits.signed(self.0.table) * (self.0.shape / self.0.sample(bits)).sqrt()
     }
 }

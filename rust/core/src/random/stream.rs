@@ -5,10 +5,15 @@
 //! mixer, so two streams share a state only if 192 independent bits collide. On AVX2 this takes a
 //! quarter of the instructions of Threefry-4x64, which decides the speed of small data sets.
 
+use crate::memory::Strip;
 use crate::simd::*;
+use std::ops::Range;
 
 /// A long draw takes a fresh stream after this many elements.
 pub const CHUNK: usize = 1024;
+
+/// The rows that a saved stream takes.
+pub const STREAM_STATE: usize = 3;
 
 /// Odd constants from the square roots of primes. They differ by word, so that no step in the
 /// replication can cancel a step in the chunk.
@@ -16,23 +21,44 @@ const REPLICATION_STEPS: [u64; 3] = [0x6a09e667f3bcc909, 0xbb67ae8584caa73b, 0x3
 const CHUNK_STEPS: [u64; 3] = [0xa54ff53a5f1d36f1, 0x510e527fade682d1, 0x9b05688c2b3e6c1f];
 pub(super) const GOLDEN: u64 = 0x9e3779b97f4a7c15;
 
-/// The output function of SplitMix64 (Steele, Lea and Flood 2014), for a word or a vector.
+/// The output function of SplitMix64 (Steele, Lea and Flood 2014), for an array of words or vectors.
+/// It takes each step for them all, so that the processor can overlap them.
 macro_rules! mix {
-    ($word:expr, $constant:expr) => {{
-        let mut z = $word;
-        z = (z ^ z >> 30) * $constant(0xbf58476d1ce4e5b9_u64);
-        z = (z ^ z >> 27) * $constant(0x94d049bb133111eb_u64);
-        z ^ z >> 31
+    ($words:expr, $constant:expr) => {{
+        let mut words = $words;
+        mix!(words, word, *word ^ *word >> 30);
+        mix!(words, word, *word * $constant(0xbf58476d1ce4e5b9_u64));
+        mix!(words, word, *word ^ *word >> 27);
+        mix!(words, word, *word * $constant(0x94d049bb133111eb_u64));
+        mix!(words, word, *word ^ *word >> 31);
+        words
     }};
+    ($words:ident, $word:ident, $step:expr) => {
+        for $word in &mut $words {
+            *$word = $step;
+        }
+    };
 }
 
 #[inline(always)]
-pub(super) fn mix_lanes<S: Simd>(words: Words<S>) -> Words<S> {
+fn mix_lanes<S: Simd, const N: usize>(words: [Words<S>; N]) -> [Words<S>; N] {
     mix!(words, std::convert::identity)
 }
 
+/// What a word is hashed for. Each purpose gives an unrelated word.
+#[derive(Clone, Copy)]
+pub(super) enum Hash {
+    Retry,
+    Spare,
+}
+
+#[inline(always)]
+pub(super) fn rehash<S: Simd>(words: Words<S>, purpose: Hash) -> Words<S> {
+    mix_lanes([words + CHUNK_STEPS[purpose as usize]])[0]
+}
+
 pub(super) fn mix(word: u64) -> u64 {
-    mix!(std::num::Wrapping(word), std::num::Wrapping).0
+    mix!([std::num::Wrapping(word)], std::num::Wrapping)[0].0
 }
 
 /// Names a family of streams, one for each replication and chunk.
@@ -46,57 +72,126 @@ impl Key {
     }
 }
 
+/// The words of one stream after another, for eight consecutive replications at a time.
 #[derive(Clone, Copy)]
-pub struct Stream<S: Simd> {
+pub struct Source<S: Simd> {
     state: [Words<S>; 3],
-    counter: Words<S>,
+    /// How many words the current stream has given, and how many each gives.
+    used: usize,
+    per_stream: usize,
+    /// What the next stream's state is mixed from, in its first lane, and the step to the one after.
+    seeds: [u64; 3],
+    steps: [u64; 3],
 }
 
-impl<S: Simd> Stream<S> {
-    /// The streams of eight consecutive replications.
+impl<S: Simd> Source<S> {
+    /// The chunks of a draw in turn, from this element on. A variate takes `words`.
     #[inline(always)]
-    pub fn consecutive(s: S, key: Key, first: u64, chunk: u64) -> Self {
-        let word = inlined!(|i: usize| {
-            let offset = first.wrapping_mul(REPLICATION_STEPS[i]);
-            let offset = offset.wrapping_add(chunk.wrapping_mul(CHUNK_STEPS[i]));
-            let lanes = Words::from_fn(s, |lane| (lane as u64).wrapping_mul(REPLICATION_STEPS[i]));
-            lanes + offset.wrapping_add(key.0[i])
+    pub fn chunks(s: S, key: Key, first: u64, element: usize, words: usize) -> Self {
+        let seed = |i: usize| {
+            let chunk = (element.div_ceil(CHUNK) as u64).wrapping_mul(CHUNK_STEPS[i]);
+            first.wrapping_mul(REPLICATION_STEPS[i]).wrapping_add(chunk).wrapping_add(key.0[i])
+        };
+        Self {
+            state: [Words::splat(s, 0); 3],
+            used: (element.wrapping_sub(1) % CHUNK + 1) * words,
+            per_stream: CHUNK * words,
+            seeds: [seed(0), seed(1), seed(2)],
+            steps: CHUNK_STEPS,
+        }
+    }
+
+    /// A draw of `len` elements, at most a chunk, for one group of replications after another.
+    #[inline(always)]
+    pub fn groups(s: S, key: Key, first: u64, len: usize, words: usize) -> Self {
+        let steps = REPLICATION_STEPS.map(|step| step.wrapping_mul(LANES as u64));
+        Self {
+            used: len * words,
+            per_stream: len * words,
+            steps,
+            ..Self::chunks(s, key, first, 0, words)
+        }
+    }
+
+    #[inline(always)]
+    fn start_stream(&mut self) {
+        let s = self.state[0].simd;
+        let seeds = inlined!(|i: usize| {
+            Words::from_fn(s, |lane| (lane as u64).wrapping_mul(REPLICATION_STEPS[i]))
+                + self.seeds[i]
         });
-        Self::mixed([word(0), word(1), word(2)])
+        (self.state, self.used) = (mix_lanes([seeds(0), seeds(1), seeds(2)]), 0);
+        for (seed, step) in self.seeds.iter_mut().zip(self.steps) {
+            *seed = seed.wrapping_add(step);
+        }
     }
 
     #[inline(always)]
-    fn mixed([a, b, c]: [Words<S>; 3]) -> Self {
-        Self { state: [mix_lanes(a), mix_lanes(b), mix_lanes(c)], counter: Words::splat(a.simd, 1) }
+    fn run_stream(&mut self, places: Range<usize>, take: &mut impl FnMut(usize, Words<S>)) {
+        let [mut a, mut b, mut c] = self.state;
+        // One register counts for all the lanes.
+        let mut counter = S::u64s::splat(a.simd, self.used as u64 + 1);
+        let one = S::u64s::splat(a.simd, 1);
+        self.used += places.len();
+        for place in places {
+            let word =
+                a + Words::from_fn(a.simd, inlined!(|lane| counter[lane % S::u64s::LEN])) + b;
+            counter += one;
+            (a, b, c) = (b ^ b >> 11, c + (c << 3), (c << 24 | c >> 40) + word);
+            take(place, word);
+        }
+        self.state = [a, b, c];
     }
 
-    /// A stream that a word of another one seeds.
+    /// Gives `take` the next `count` words, each with its place among them.
     #[inline(always)]
-    pub(super) fn seeded(word: Words<S>) -> Self {
-        let [a, b, c] = CHUNK_STEPS;
-        Self::mixed([word + a, word + b, word + c])
+    pub fn each_word(&mut self, count: usize, mut take: impl FnMut(usize, Words<S>)) {
+        if self.per_stream == 1 {
+            // With the state thrown away, a third of the mixing is left out.
+            let unused = self.state;
+            for place in 0..count {
+                self.start_stream();
+                self.run_stream(place..place + 1, &mut take);
+                self.state = unused;
+            }
+            return;
+        }
+        let mut done = 0;
+        while done < count {
+            if self.used == self.per_stream {
+                self.start_stream();
+            }
+            let end = count.min(done + self.per_stream - self.used);
+            self.run_stream(done..end, &mut take);
+            done = end;
+        }
     }
 
-    #[inline(always)]
-    pub fn word(&mut self) -> Words<S> {
-        let [a, b, c] = self.state;
-        let word = a + b + self.counter;
-        self.counter += 1;
-        self.state = [b ^ b >> 11, c + (c << 3), (c << 24 | c >> 40) + word];
-        word
+    /// A function of its own, so that the state is sure of its registers.
+    #[inline(never)]
+    pub fn fill(&mut self, words: &mut [WordRow]) {
+        vectorized!(self.state[0].simd, {
+            let mut own = *self;
+            own.each_word(
+                words.len(),
+                inlined!(|place: usize, word: Words<S>| words[place] = word.into()),
+            );
+            *self = own;
+        })
     }
 
     /// The state as rows, to be carried from one tile to the next.
     #[inline(always)]
-    pub fn save(&self) -> [Row; 4] {
-        let [a, b, c] = self.state;
-        let row = inlined!(|words: Words<S>| Row::from(Floats::from_bits(words)));
-        [row(a), row(b), row(c), row(self.counter)]
+    pub fn save(&self, rows: Strip) {
+        for (row, &words) in self.state.iter().enumerate() {
+            rows.set(row, Floats::from_bits(words));
+        }
     }
 
     #[inline(always)]
-    pub fn restore(s: S, [a, b, c, counter]: [Row; 4]) -> Self {
-        let words = inlined!(|row: Row| row.load(s).to_bits());
-        Self { state: [words(a), words(b), words(c)], counter: words(counter) }
+    pub fn restore(&mut self, rows: Strip) {
+        for (row, words) in self.state.iter_mut().enumerate() {
+            *words = rows.get(words.simd, row).to_bits();
+        }
     }
 }

@@ -4,13 +4,13 @@
 //! About one word in 600 picks the slivers and the tail that the layers leave over. The word then
 //! seeds an exact scalar sampler, so a variate is always a function of one word.
 
-use super::bits::{Bits, from_one_to_two};
+use super::bits::{Bits, in_octave};
 use super::stream::{GOLDEN, mix};
 use crate::simd::*;
 use std::f64::consts::{FRAC_1_SQRT_2, FRAC_PI_2};
 use std::sync::LazyLock;
 
-/// Eleven bits choose the layer, one the sign, and 52 the point.
+/// Eleven bits choose the layer, and 52 the point.
 const SLOTS: usize = 2048;
 
 /// A decreasing density on [0, ∞) that is 1 at 0.
@@ -38,7 +38,7 @@ struct Sliver {
 }
 
 pub struct Ziggurat {
-    /// Each layer's width, from the bottom up; NaN in the slots that stand for what is left over.
+    /// Each layer's width, from the bottom up; −0 in the slots that stand for what is left over.
     widths: [f64; SLOTS],
     /// The tail, then one beside each layer above the first, then the cap.
     slivers: Vec<Sliver>,
@@ -75,12 +75,12 @@ impl Ziggurat {
     fn new(shape: Shape) -> Self {
         let Shape { density, beyond, curvature, .. } = shape;
         let area = beyond(0.0) / SLOTS as f64;
-        let (mut widths, mut slivers) = ([f64::NAN; SLOTS], Vec::new());
+        let (mut widths, mut slivers) = ([-0.0; SLOTS], Vec::new());
         let (mut right, mut bottom, mut total) = (40.0, 0.0, 0.0);
         while right > 0.0 {
             let layer = widest_layer(|x| x * (density(x) - bottom) - area, right);
-            widths[slivers.len()] = layer.unwrap_or(f64::NAN);
             let left = layer.unwrap_or(0.0);
+            widths[slivers.len()] = layer.unwrap_or(-0.0);
             let (width, top) = (right - left, density(left));
             total += beyond(left) - beyond(right) - bottom * width;
             let bulge = curvature(right) * top * width * width / 8.0 / (top - bottom);
@@ -122,13 +122,6 @@ impl Ziggurat {
             }
         }
     }
-
-    #[inline(always)]
-    fn sample<S: Simd>(&self, words: &Words<S>) -> Floats<S> {
-        let width = lookup(&self.widths, words);
-        let fast = fma(from_one_to_two(*words), width, -width);
-        patched(fast, fast.simd_eq(fast), move |lane| self.sample_left_over(words[lane]))
-    }
 }
 
 /// The largest root of `excess` below `edge`, where it is negative.
@@ -163,15 +156,33 @@ impl Seeded {
 
 impl<S: Simd> Bits<'_, S> {
     #[inline(always)]
+    fn ziggurat(&mut self, table: &Ziggurat, signed: bool) -> Floats<S> {
+        let (s, words) = (self.s, self.word());
+        let width = lookup(s, &table.widths, words);
+        let share = if signed {
+            in_octave(words.load(s), 2.0) - 3.0
+        } else {
+            in_octave(words.load(s), 1.0) - 1.0
+        };
+        let in_layer = !signed_bits(width.to_bits()).simd_lt(0);
+        if !self.careful {
+            self.require(in_layer);
+            return share * width;
+        }
+        patched(share * width, in_layer, move |lane| {
+            let negative = signed && words.0[lane] & SLOTS as u64 != 0;
+            table.sample_left_over(words.0[lane]) * if negative { -1.0 } else { 1.0 }
+        })
+    }
+
+    #[inline(always)]
     pub fn signed(&mut self, table: &Ziggurat) -> Floats<S> {
-        let words = self.word();
-        let sign = *words << 52 & (1 << 63);
-        Floats::from_bits(table.sample(words).to_bits() | sign)
+        self.ziggurat(table, true)
     }
 
     #[inline(always)]
     pub fn unsigned(&mut self, table: &Ziggurat) -> Floats<S> {
-        table.sample(self.word())
+        self.ziggurat(table, false)
     }
 }
 

@@ -2,7 +2,8 @@
 
 use crate::compile::{Column, MAX_GROUPS, Place, Plan, Step};
 use crate::kernels::{Context, Inputs};
-use crate::memory::{Memory, shared};
+use crate::memory::{Memory, allocate, shared};
+use crate::random::Stage;
 use crate::simd::*;
 use crate::{Result, require};
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -14,6 +15,7 @@ pub struct Machine<'a> {
     pub plan: &'a Plan,
     isa: Isa,
     rows: Vec<Row>,
+    stage: Box<Stage>,
     inputs: Inputs<'a>,
     /// Once set, a pass stops early and its results mean nothing.
     cancelled: &'a AtomicBool,
@@ -28,23 +30,25 @@ impl<'a> Machine<'a> {
     ) -> Result<Self> {
         let enough = inputs.width >= plan.input_width && inputs.values.len() >= inputs.width;
         require!(enough, "the plan needs {} inputs for each replication", plan.input_width);
-        let mut rows = vec![Row::default(); plan.rows];
+        let mut rows = allocate(plan.rows)?;
         for (start, values) in &plan.constants {
             rows[*start..]
                 .iter_mut()
                 .zip(values.iter())
                 .for_each(|(row, &value)| *row = Row::splat(value));
         }
-        Ok(Self { plan, isa, rows, inputs, cancelled })
+        Ok(Self { plan, isa, rows, stage: Box::default(), inputs, cancelled })
     }
 
     /// Runs [`Plan::width`] replications from `first`, of which only `count` matter.
     pub fn pass(&mut self, first: u64, count: usize) {
         // A lane beyond the plan's groups would never leave a loop.
         let count = count.min(self.plan.width());
-        let active = std::array::from_fn(|group| {
-            ((1u16 << count.saturating_sub(group * LANES).min(LANES)) - 1) as u8
-        });
+        let mut active = [0; MAX_GROUPS];
+        active[..count / LANES].fill(u8::MAX);
+        if let Some(partial) = active.get_mut(count / LANES) {
+            *partial = (1 << (count % LANES)) - 1;
+        }
         let context = Context {
             memory: shared(&mut self.rows),
             inputs: self.inputs,
@@ -53,7 +57,7 @@ impl<'a> Machine<'a> {
             last_tile: true,
         };
         let pass = Pass { context, groups: self.plan.groups, cancelled: self.cancelled };
-        dispatch!(self.isa, s => pass.run(s, &self.plan.steps, active));
+        dispatch!(self.isa, s => pass.run(s, &self.plan.steps, active, &mut self.stage));
     }
 
     /// A column's values for one group of the last pass.
@@ -91,18 +95,18 @@ impl Pass<'_> {
         active != [0; MAX_GROUPS] && !self.cancelled.load(Ordering::Relaxed)
     }
 
-    fn run<S: Simd>(&self, s: S, steps: &[Step], active: Active) {
+    fn run<S: Simd>(&self, s: S, steps: &[Step], active: Active, stage: &mut Stage) {
         let memory = self.context.memory;
         for step in steps {
             match step {
-                Step::Once(instruction) => instruction.run(s, &self.context),
+                Step::Once(instruction) => instruction.run(s, &self.context, stage),
                 Step::Tiles { full, body, tail } => {
                     let mut context = self.context;
                     for tile in (0..=*full).take_while(|_| !self.cancelled.load(Ordering::Relaxed))
                     {
                         (context.tile, context.last_tile) = (tile, tile == *full);
                         for instruction in if context.last_tile { tail } else { body } {
-                            instruction.run(s, &context);
+                            instruction.run(s, &context, stage);
                         }
                     }
                 }
@@ -110,7 +114,7 @@ impl Pass<'_> {
                     for (side, wanted) in sides.iter().zip([true, false]) {
                         let taking = narrow(memory, self.groups, active, *guard, wanted);
                         if self.goes_on(taking) {
-                            self.run(s, side, taking);
+                            self.run(s, side, taking, stage);
                         }
                     }
                 }
@@ -124,7 +128,7 @@ impl Pass<'_> {
                             memory[keep.row(group)]
                                 .set(Row(std::array::from_fn(|lane| f64::from(lanes >> lane & 1))));
                         }
-                        self.run(s, body, running);
+                        self.run(s, body, running, stage);
                         running = narrow(memory, self.groups, running, *proceed, true);
                     }
                 }

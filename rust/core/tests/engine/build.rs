@@ -1,6 +1,6 @@
 //! Random graphs from a tape of choices, which proptest can shrink, and a way to run them.
 
-use crate::AWKWARD;
+use crate::checks::AWKWARD;
 use estimand_core::Result;
 use estimand_core::compile::Plan;
 use estimand_core::graph::{Dims, Graph, Layout, Node, NodeId, Op, Output, View};
@@ -8,9 +8,9 @@ use estimand_core::kernels::{Fold, Function, Inputs};
 use estimand_core::random::{Key, Law};
 use estimand_core::run::evaluate;
 use estimand_core::simd::Isa;
-use proptest::prelude::*;
 use std::sync::atomic::AtomicBool;
 
+/// Those that the tracer asks for. The first four also scan.
 const FOLDS: [Fold; 7] =
     [Fold::Sum, Fold::Product, Fold::Min, Fold::Max, Fold::Dot, Fold::SumWhere, Fold::Spread];
 
@@ -23,10 +23,6 @@ const ARITHMETIC: [Function; 6] = [
     Function::Less,
     Function::Select,
 ];
-
-pub fn tapes() -> impl Strategy<Value = Vec<u16>> {
-    prop::collection::vec(any::<u16>(), 300)
-}
 
 pub fn whole(node: NodeId, dims: Dims) -> View {
     View { node, layout: Layout::contiguous(dims) }
@@ -150,7 +146,7 @@ impl<'a> Builder<'a> {
         let flat = [rows, few, 1, 1];
         let along @ [a, n, b, _] =
             self.pick(&[[1, rows, few, 1], [1, rows, 1, 1], [rows, few, 1, 1], [few, rows, 1, 1]]);
-        match self.below(20) {
+        match self.below(22) {
             0..=6 => {
                 let all = self.below(3) == 0;
                 let function = self.pick(if all { Function::ALL } else { &ARITHMETIC });
@@ -180,9 +176,16 @@ impl<'a> Builder<'a> {
             13 => {
                 let (len, add) = (self.pick(&[1, 5, rows]), self.below(2) == 0);
                 let mut args = self.views(1, [a, len, b, 1]);
+                if n == 1 && b == 1 {
+                    args[0] = self.view_with([a, len, 1, 1], [0, 1, 0, 0]);
+                }
                 args.push(self.drawn(Law::Integers, &[0.0, len as f64], along));
                 if self.below(2) == 0 {
-                    self.add(Op::Gather { from: len }, along, args);
+                    let gathered = self.add(Op::Gather { from: len }, along, args);
+                    if add {
+                        let dims = if n * b == 1 { [1, a, 1, 1] } else { along };
+                        self.add(Op::Reduce(Fold::Sum), dims, vec![whole(gathered, dims)]);
+                    }
                 } else {
                     args.push(self.view(along));
                     self.add(Op::Scatter { to: len, add }, along, args);
@@ -210,6 +213,17 @@ impl<'a> Builder<'a> {
                 let args = [vec![self.guard()], self.views(2, flat)].concat();
                 self.add(Op::Branch, flat, args);
             }
+            20 => self.series(few),
+            21 => {
+                let (line, bounds) = ([1, rows, 1, 1], (1..=rows).map(|end| end as f64).collect());
+                let bounds = whole(self.add(Op::Const(bounds), line, vec![]), line);
+                let args = vec![self.number(0.0), bounds];
+                let picks =
+                    whole(self.push(draw(Law::Integers, self.nodes.len(), line, args)), line);
+                let order = whole(self.add(Op::Shuffle, line, vec![picks]), line);
+                let args = vec![self.view(line), order];
+                self.add(Op::Gather { from: rows }, line, args);
+            }
             17 => self.iteration(flat),
             18 => {
                 let values: Vec<_> = (0..5).map(|_| self.pick(&AWKWARD)).collect();
@@ -223,6 +237,21 @@ impl<'a> Builder<'a> {
                 self.add(Op::Solve, right, args.into());
             }
         }
+    }
+
+    /// Steps that each read the one before, set side by side.
+    fn series(&mut self, width: usize) {
+        let (dims, steps) = ([width, 1, 1, 1], 2 + self.below(4));
+        let (mut args, mut pieces) = (vec![self.view(dims)], Vec::new());
+        for step in 0..steps {
+            let terms = vec![args[step], self.view(dims)];
+            args.push(whole(self.add(Op::Map(Function::Add), dims, terms), dims));
+        }
+        for step in 0..=steps {
+            let offset = (step * width) as isize;
+            pieces.push((dims, Layout { offset, ..Layout::contiguous(dims) }));
+        }
+        self.add(Op::Assemble(pieces), [width * (steps + 1), 1, 1, 1], args);
     }
 
     /// Multiplies the state by a factor while its first element exceeds a bound.
@@ -279,7 +308,7 @@ impl<'a> Builder<'a> {
         (dims[self.below(4)], dims[self.below(2)]) = (self.pick(&[1, 2]), len);
         let earlier = self.nodes.len().saturating_sub(self.below(4));
         let (function, fold, law) =
-            (self.pick(Function::ALL), self.pick(&FOLDS), self.pick(Law::ALL));
+            (self.pick(Function::ALL), self.pick(Fold::ALL), self.pick(Law::ALL));
         let choices = [
             (Op::Input { start: len }, 0),
             (Op::State, 0),

@@ -1,9 +1,9 @@
-use crate::build::{Builder, draw, graph, outputs, records, strided, tapes, whole};
+use crate::build::{Builder, draw, graph, outputs, records, strided, whole};
 use crate::naive::{expected, order};
-use crate::{AWKWARD, bits, seeded};
+use crate::{AWKWARD, bits, checks, seeded};
 use estimand_core::compile::Plan;
 use estimand_core::graph::{Node, NodeId, Op, Output};
-use estimand_core::kernels::{Fold, Foreign, Inputs};
+use estimand_core::kernels::{Fold, Foreign, Function, Inputs};
 use estimand_core::random::Law;
 use estimand_core::simd::Isa;
 use proptest::prelude::*;
@@ -11,6 +11,10 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 const COUNT: usize = 19;
+
+fn tapes() -> impl Strategy<Value = Vec<u16>> {
+    prop::collection::vec(any::<u16>(), 300)
+}
 
 fn plan(nodes: &[Node], wanted: impl IntoIterator<Item = NodeId>) -> Plan {
     Plan::new(graph(nodes, &outputs(nodes, wanted)).unwrap()).unwrap()
@@ -63,13 +67,7 @@ proptest! {
 
     #[test]
     fn every_instruction_set_gives_the_same_bits(tape in tapes()) {
-        let Builder { nodes, visible, .. } = Builder::valid(&tape);
-        let plan = plan(&nodes, visible);
-        let widest = bits(&run(&plan, 0, COUNT).concat());
-        for isa in Isa::supported().into_iter().skip(1) {
-            let found = records(isa, &plan, Inputs::default(), COUNT).unwrap();
-            prop_assert!(bits(&found.concat()) == widest, "{} differs", isa.name());
-        }
+        checks::instruction_sets_agree(&tape);
     }
 
     /// Asking for every node stops fusing and tiling, and a long draw leaves room for one group.
@@ -104,12 +102,21 @@ proptest! {
     #[test]
     fn sorting_is_numpys_whichever_ranks_are_wanted(
         values in prop::collection::vec(
-            prop_oneof![-3.0..3.0, prop::sample::select(&AWKWARD[..])], 3..600),
+            prop_oneof![
+                -3.0..3.0,
+                prop::sample::select(&AWKWARD[..]),
+                // These differ only in the bits that hold a position while indices are sorted.
+                (-9..9).prop_map(|step| 1.5 + f64::from(step) * f64::EPSILON),
+            ], 3..900),
         ranks in prop::collection::vec(any::<prop::sample::Index>(), 1..4),
+        ends: bool,
     ) {
         let len = values.len() / 3;
         let values = &values[..3 * len];
-        let ranks: Vec<_> = ranks.iter().map(|rank| rank.index(len)).collect();
+        // Where only the ends are wanted, the middle is dropped early.
+        let near_an_end = |rank: usize| if rank < len / 2 { rank / 8 } else { len - 1 - (len - rank) / 8 };
+        let ranks = ranks.iter().map(|rank| rank.index(len));
+        let ranks: Vec<_> = ranks.map(|rank| if ends { near_an_end(rank) } else { rank }).collect();
         for isa in Isa::supported() {
             let [numbers, indices] = [Op::Sort, Op::ArgSort].map(|op| sorted(isa, op, values, len, &ranks));
             for (lane, values) in values.chunks(len).enumerate() {
@@ -128,19 +135,48 @@ proptest! {
 
     #[test]
     fn a_senseless_graph_runs_or_is_refused(tape in tapes()) {
-        let nodes = Builder::wild(&tape).nodes;
-        let small = (0..nodes.len()).rev().filter(|&node| nodes[node].size() < 10_000);
-        // A broadcast array of 2^32 elements, or a system of 2,000 equations, is valid but slow.
-        let is_quick = nodes.iter().all(|node| {
-            let arguments = (0..node.args.len()).map(|slot| node.arg_dims(slot));
-            arguments.chain([node.dims]).all(|dims| dims.iter().product::<usize>() < 1 << 16)
-        });
-        for node in small.take(3) {
-            let plan = graph(&nodes, &outputs(&nodes, [node])).and_then(Plan::new);
-            if let Some(plan) = plan.ok().filter(|_| is_quick) {
-                let inputs = Inputs { values: &AWKWARD, width: 10, first: 0 };
-                let found = records(Isa::supported()[0], &plan, inputs, 9);
-                prop_assert_eq!(found.is_ok(), plan.input_width <= inputs.width);
+        checks::senseless_graph(&tape);
+    }
+}
+
+/// Asking for the first step's result too keeps the two steps apart.
+#[test]
+fn fusing_any_two_steps_changes_no_bit() {
+    use Function::*;
+    let functions = [
+        Add, Subtract, Multiply, Divide, Absolute, Minimum, Maximum, Less, LessEqual, Equal, Select,
+    ];
+    let folds =
+        [Fold::Sum, Fold::Dot, Fold::SumWhere].map(|fold| (Op::Reduce(fold), fold.arguments()));
+    let maps = functions.map(|function| (Op::Map(function), function.arguments()));
+    // Ties and zeros in every replication, and awkward numbers in the later ones.
+    let number = |at: usize| match at * at * 7919 % 1009 {
+        pick if pick % 40 == 0 && at > 1200 => AWKWARD[pick / 40 % AWKWARD.len()],
+        pick => (pick % 7) as f64 / 3.0 - 1.0,
+    };
+    let values: Vec<_> = (0..COUNT * 6 * 21).map(number).collect();
+    for (len, inner) in [5, 21].into_iter().flat_map(|len| functions.map(|inner| (len, inner))) {
+        let dims = [1, len, 1, 1];
+        let given = |which: usize| strided(0, which * len, [0, 1, 0, 0]);
+        for (outer, count) in maps.iter().chain(&folds) {
+            for slots in 1..1 << count {
+                let argument =
+                    |slot| if slots >> slot & 1 == 1 { whole(1, dims) } else { given(3 + slot) };
+                let nodes = [
+                    Node { op: Op::Input { start: 0 }, dims: [6 * len, 1, 1, 1], args: vec![] },
+                    Node {
+                        op: Op::Map(inner),
+                        dims,
+                        args: (0..inner.arguments()).map(given).collect(),
+                    },
+                    Node { op: outer.clone(), dims, args: (0..*count).map(argument).collect() },
+                ];
+                let [fused, apart] = [vec![2], vec![2, 1]].map(|wanted| {
+                    let inputs = Inputs { values: &values, width: 6 * len, first: 0 };
+                    let found = records(Isa::supported()[0], &plan(&nodes, wanted), inputs, COUNT);
+                    leading(&found.unwrap(), nodes[2].size())
+                });
+                assert!(fused == apart, "{inner:?} in the slots {slots:b}");
             }
         }
     }
@@ -162,7 +198,7 @@ fn short_networks_sort_every_binary_sequence() {
 
 #[test]
 fn arrays_too_long_for_a_network_are_sorted_too() {
-    let len = 20_001;
+    let len = 40_001;
     let values: Vec<_> = (0..len).map(|index| AWKWARD[index * 7 % 20] * index as f64).collect();
     let (ranks, order): (Vec<_>, _) = ((0..len).collect(), order(&values));
     let [numbers, indices] =

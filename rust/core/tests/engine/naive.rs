@@ -54,6 +54,7 @@ fn folded(fold: Fold, x: &[f64], y: &[f64]) -> Option<Expected> {
             let slack = sum(x.clone().map(|x| x * x))?.1 * (1.0 + x.len() as f64 / 20.0);
             Some((sum(x.map(|x| (x - mean).powi(2)))?.0, slack))
         }
+        _ => unreachable!("only the compiler makes {fold:?}"),
     }
 }
 

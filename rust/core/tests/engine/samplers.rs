@@ -1,5 +1,5 @@
 use crate::build::{draw, graph, outputs, records, strided};
-use crate::{AWKWARD, bits, seeded};
+use crate::{AWKWARD, checks, seeded};
 use estimand_core::compile::Plan;
 use estimand_core::graph::{Node, Op};
 use estimand_core::kernels::Inputs;
@@ -14,39 +14,24 @@ fn parameter() -> impl Strategy<Value = f64> {
     prop_oneof![0.0..1.0, whole, any_size, select(&AWKWARD[..])]
 }
 
-/// What the engine draws where each replication has parameters of its own.
-fn natively(isa: Isa, law: Law, parameters: &[f64], len: usize) -> Vec<Vec<f64>> {
-    let supplied = Node { op: Op::Input { start: 0 }, dims: [3, 1, 1, 1], args: vec![] };
-    let args = (0..law.parameters()).map(|slot| strided(0, slot, [0; 4])).collect();
-    let nodes = [supplied, draw(law, 0, [len, 1, 1, 1], args)];
-    let plan = Plan::new(graph(&nodes, &outputs(&nodes, [1])).unwrap()).unwrap();
-    let inputs = Inputs { values: parameters, width: MAX_PARAMETERS, first: 0 };
-    records(isa, &plan, inputs, parameters.len() / MAX_PARAMETERS).unwrap()
+fn usual_parameters(law: Law) -> [f64; MAX_PARAMETERS] {
+    match law {
+        Law::Hypergeometric => [50.0, 70.0, 30.0],
+        Law::Binomial => [200.0, 0.4, 0.0],
+        _ => [0.7, 3.7, 0.0],
+    }
 }
 
 proptest! {
     #![proptest_config(seeded(1000))]
 
-    /// Alone, a replication has no neighbours with other parameters, valid or not.
     #[test]
     fn any_parameters_give_the_draws_of_a_lone_replication_or_nan(
         law in select(Law::ALL),
         parameters in prop::collection::vec(parameter(), 9 * MAX_PARAMETERS),
         len in prop_oneof![20 => 1..20usize, 1 => 1020..1030usize],
     ) {
-        let key = Key([1, 2, 3]).draw(0);
-        let widest = natively(Isa::supported()[0], law, &parameters, len);
-        for isa in Isa::supported() {
-            prop_assert_eq!(bits(&natively(isa, law, &parameters, len).concat()), bits(&widest.concat()));
-            for (lane, own) in parameters.chunks(MAX_PARAMETERS).enumerate() {
-                let own: Vec<_> = own[..law.parameters()].chunks(1).collect();
-                let mut alone = vec![0.0; len];
-                if draw_one(isa, law, key, lane as u64, &own, &mut alone).is_err() {
-                    alone.fill(f64::NAN);
-                }
-                prop_assert_eq!(bits(&widest[lane]), bits(&alone), "{:?}{:?}", law, own);
-            }
-        }
+        checks::draws_are_those_of_a_lone_replication(law, &parameters, len);
     }
 
     #[test]
@@ -74,11 +59,7 @@ proptest! {
 
     #[test]
     fn a_longer_draw_starts_with_the_shorter(law in select(Law::ALL), len in 0..2100usize) {
-        let values = match law {
-            Law::Hypergeometric => [50.0, 70.0, 30.0],
-            Law::Binomial => [200.0, 0.4, 0.0],
-            _ => [0.7, 3.7, 0.0],
-        };
+        let values = usual_parameters(law);
         let values: Vec<_> = values[..law.parameters()].chunks(1).collect();
         let [short, long] = [len, 2100].map(|len| {
             let mut out = vec![0.0; len];
@@ -97,5 +78,32 @@ fn the_wrong_number_of_parameters_is_an_error() {
     assert!(attempt(&[&[0.0], &[1.0, 2.0, 3.0]]).is_ok());
     for parameters in [&[&[0.0][..]][..], &[&[0.0], &[]], &[&[0.0], &[1.0, 2.0]]] {
         assert!(attempt(parameters).is_err());
+    }
+}
+
+/// Constant parameters let one job serve every group, and let integers take their short cut.
+#[test]
+fn constant_parameters_give_the_draws_of_a_lone_replication() {
+    let usual = Law::ALL.iter().map(|&law| (law, usual_parameters(law)));
+    let wide = [1e6, 1e12].map(|high| (Law::Integers, [-5.0, high, 0.0]));
+    for (law, values) in usual.chain(wide) {
+        let values = &values[..law.parameters()];
+        for len in [1, 2, 17, 100, 1500] {
+            let given = Node {
+                op: Op::Const([values, &[0.0]].concat().into()),
+                dims: [values.len() + 1, 1, 1, 1],
+                args: vec![],
+            };
+            let args = (0..values.len()).map(|slot| strided(0, slot, [0; 4])).collect();
+            let nodes = [given, draw(law, 0, [len, 1, 1, 1], args)];
+            let plan = Plan::new(graph(&nodes, &outputs(&nodes, [1])).unwrap()).unwrap();
+            let isa = Isa::supported()[0];
+            let found = records(isa, &plan, Inputs { first: 3, ..Inputs::default() }, 70).unwrap();
+            for (replication, found) in (3..).zip(found) {
+                let (mut alone, own) = (vec![0.0; len], values.chunks(1).collect::<Vec<_>>());
+                draw_one(isa, law, Key([1, 2, 3]).draw(0), replication, &own, &mut alone).unwrap();
+                assert!(found == alone, "{law:?}{values:?} of length {len}");
+            }
+        }
     }
 }
