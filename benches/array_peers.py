@@ -161,6 +161,52 @@ def false_discovery(xp, rng, size):
     return (((p <= 0.05 * ranks / 200) * ranks).max(1) - 20.0) ** 2
 
 
+def two_arms(rng, size, n):
+    return rng.standard_normal((2 * n // 5, size)), 0.5 + 2 * rng.standard_normal(
+        (3 * n // 5, size)
+    )
+
+
+def welch_rejects(gap, a, b):
+    """From the squared SEs of 10 and 15 values. Fisher's expansion gives the critical value."""
+    inverse = (a * a / 9 + b * b / 14) / (a + b) ** 2
+    critical = NORMAL + inverse * (2.37227 + inverse * (2.8225 + inverse * 2.5558))
+    return gap * gap > critical * critical * (a + b)
+
+
+@batch(2048)
+def welch(xp, rng, size):
+    x, y = two_arms(rng, size, 25)
+    means = x.mean(0), y.mean(0)
+    a, b = ((x * x).mean(0) - means[0] ** 2) / 9, ((y * y).mean(0) - means[1] ** 2) / 14
+    return welch_rejects(means[0] - means[1], a, b)
+
+
+@batch(512)
+def rank_sum(xp, rng, size):
+    x, y = two_arms(rng, size, 60)
+    return ((x[:, None] > y).sum((0, 1), "int16") / (24 * 36) - 0.5) ** 2
+
+
+@batch(16)
+def permutation(xp, rng, size):
+    x, y = two_arms(rng, size, 25)
+    keys = rng.random((size, 199, 25))
+    chosen = keys <= xp.sort(keys, 2)[..., 9:10]
+    sums = (1.0 * chosen) @ xp.concatenate([x, y]).T[..., None]
+    return (((sums[..., 0] <= x.sum(0)[:, None]).sum(1) + 1) / 200) ** 2
+
+
+@batch(1024)
+def queue(xp, rng, size):
+    steps = 0.8 * rng.standard_exponential((99, size)) - rng.standard_exponential((99, size))
+    wait = total = 0.0
+    for step in steps:
+        wait = xp.maximum(wait + step, 0)
+        total = total + wait
+    return (total / 100 - 3.2) ** 2
+
+
 class Keys:
     """JAX's samplers under the names of NumPy's."""
 

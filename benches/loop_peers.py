@@ -7,9 +7,10 @@ import math
 
 import numba
 import numpy as np
-from array_peers import CRITICAL, NORMAL, PEERS
+from array_peers import CRITICAL, NORMAL, PEERS, welch_rejects
 
 compiled = numba.njit(fastmath=True, error_model="numpy")
+rejects = compiled(welch_rejects)
 T30, T100 = CRITICAL[30], CRITICAL[100]
 
 
@@ -287,6 +288,72 @@ def false_discovery(rng, reps):
             passed += first_passed[rank]
             found = rank + 1 if passed > rank else found
         score += (found - 20.0) ** 2
+    return score
+
+
+@compiled
+def welch(rng, reps):
+    score = 0.0
+    for _ in range(reps):
+        first = first_squares = second = second_squares = 0.0
+        for _ in range(10):
+            x = rng.standard_normal()
+            first, first_squares = first + x, first_squares + x * x
+        for _ in range(15):
+            y = 0.5 + 2 * rng.standard_normal()
+            second, second_squares = second + y, second_squares + y * y
+        a, b = (first_squares - first**2 / 10) / 90, (second_squares - second**2 / 15) / 210
+        score += rejects(first / 10 - second / 15, a, b)
+    return score
+
+
+@compiled
+def fill_two_arms(rng, pooled):
+    for i in range(len(pooled)):
+        z = rng.standard_normal()
+        pooled[i] = z if 5 * i < 2 * len(pooled) else 0.5 + 2 * z
+
+
+@compiled
+def rank_sum(rng, reps):
+    score, pooled = 0.0, np.empty(60)
+    for _ in range(reps):
+        fill_two_arms(rng, pooled)
+        wins = 0
+        for i in range(24):
+            for j in range(24, 60):
+                wins += pooled[i] > pooled[j]
+        score += (wins / (24 * 36) - 0.5) ** 2
+    return score
+
+
+@compiled
+def permutation(rng, reps):
+    score, pooled = 0.0, np.empty(25)
+    for _ in range(reps):
+        fill_two_arms(rng, pooled)
+        observed, extreme = pooled[:10].sum(), 0
+        for _ in range(199):
+            total = 0.0
+            # Only the first ten places are read, so only they are shuffled.
+            for i in range(10):
+                j = np.uint64(i + np.int64((25 - i) * rng.random()))
+                pooled[i], pooled[j] = pooled[j], pooled[i]
+                total += pooled[i]
+            extreme += total <= observed
+        score += ((extreme + 1) / 200) ** 2
+    return score
+
+
+@compiled
+def queue(rng, reps):
+    score = 0.0
+    for _ in range(reps):
+        wait = total = 0.0
+        for _ in range(99):
+            wait = max(wait + 0.8 * rng.standard_exponential() - rng.standard_exponential(), 0.0)
+            total += wait
+        score += (total / 100 - 3.2) ** 2
     return score
 
 

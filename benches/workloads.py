@@ -124,6 +124,35 @@ def discoveries(p):
     return np.max(np.where(passes, np.arange(1, len(p) + 1), 0))
 
 
+def two_arms(rng, n):
+    return rng.normal(0, 1, 2 * n // 5), rng.normal(0.5, 2, 3 * n // 5)
+
+
+def welch_rejects(x, y):
+    return stats.ttest_ind(x, y, equal_var=False).pvalue < 0.05
+
+
+def superiority(x, y):
+    ranks = stats.rankdata(np.concatenate([x, y]))
+    return (ranks[: len(x)].mean() - (len(x) + 1) / 2) / len(y)
+
+
+def permutation_p(x, y, rng):
+    pooled, extreme = np.concatenate([x, y]), 0
+    for _ in range(199):
+        extreme += rng.permutation(pooled)[: len(x)].sum() <= x.sum()
+    return (extreme + 1) / 200
+
+
+def waits(rng, n):
+    wait = np.zeros(n)
+    for customer in range(1, n):
+        wait[customer] = np.maximum(
+            wait[customer - 1] + rng.exponential(0.8) - rng.exponential(), 0
+        )
+    return wait
+
+
 def _study(model, n, truth, *estimators):
     return {"model": model, "estimators": list(estimators), "estimand": truth, "grid": {"n": n}}
 
@@ -147,10 +176,14 @@ WORKLOADS = {
     "large_n": _study(lambda rng, n: rng.normal(0, 1, n), 1_000_000, 0.0, t_interval),
 }
 
-# From other fields. Nothing was tuned for them.
+# From other fields.
 FURTHER = {
     "log_rank": _study(censored_trial, 200, np.log(1.5), log_rank),
     "meta_analysis": _study(trials, 15, 0.3, dersimonian_laird),
     "value_at_risk": _study(garch, 250, -1.6, lambda returns: np.quantile(returns, 0.05)),
     "false_discovery": _study(many_tests, 200, 20.0, discoveries),
+    "welch": _study(two_arms, 25, 0.0, welch_rejects),
+    "rank_sum": _study(two_arms, 60, 0.5, superiority),
+    "permutation": _study(two_arms, 25, 0.0, permutation_p),
+    "queue": _study(waits, 100, 3.2, np.mean),
 }
