@@ -146,7 +146,7 @@ fn invert<S: Simd>(
     factor: impl Fn(f64) -> Floats<S>,
 ) -> Floats<S> {
     // A hurried search stops where the mean says, which the processor knows long before the sums.
-    let reach = fma(mean, 1.125, 3.0);
+    let reach = fma(mean, 1.25, 3.5);
     let (mut left, mut product) = (u, at_zero);
     let (mut summed, mut passed) = (0.0, Words::splat(u.simd, ROUNDER.to_bits()));
     for inverses in INVERSE_FACTORIALS.as_chunks::<4>().0 {
