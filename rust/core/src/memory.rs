@@ -74,6 +74,12 @@ impl<'a> Strip<'a> {
         (Self { len, ..*self }, Self { first: rest, len: self.len - len, ..*self })
     }
 
+    /// `len` rows, from `start`.
+    #[inline(always)]
+    pub fn slice(&self, start: usize, len: usize) -> Self {
+        self.split(start).1.split(len).0
+    }
+
     /// The same strip, with the optimiser told that its rows are neighbours.
     #[inline(always)]
     pub fn packed(self) -> Self {
@@ -108,7 +114,7 @@ impl<'a> Strip<'a> {
         // Two loops, since the vector half would otherwise wait on the scalar half.
         for start in (0..index.len).step_by(steps.0.len()) {
             let rows = steps.0.len().min(index.len - start);
-            let index = index.split(start).1.split(rows).0;
+            let index = index.slice(start, rows);
             for (row, steps) in steps.0[..rows].iter_mut().enumerate() {
                 let (first, second) = (index.get(s, row) + ROUNDER).bitcast::<u32x16<S>>().split();
                 let named = first.unzip_low(second).min(last);

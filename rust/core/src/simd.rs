@@ -177,7 +177,7 @@ fn extremes_favour_second<S: Simd>(s: S) -> bool {
 
 #[inline(always)]
 fn nan_where_nan<S: Simd>(value: Floats<S>, other: Floats<S>) -> Floats<S> {
-    Floats::from_bits(value.to_bits() | other.simd_ne(other).to_vector().bitcast::<Words<S>>())
+    Floats::from_bits(value.to_bits() | ones_where(other.simd_ne(other)))
 }
 
 /// NaN if either is, and `x` in a tie.
@@ -208,12 +208,18 @@ pub fn choose<S: Simd>(
     mask.select(yes.simd_into(s), no.simd_into(s))
 }
 
+/// Every bit set where the mask holds, and none elsewhere.
+#[inline(always)]
+pub fn ones_where<S: Simd>(mask: Mask<S>) -> Words<S> {
+    mask.to_vector().bitcast()
+}
+
 /// `value` where the mask holds, zero elsewhere.
 #[inline(always)]
 pub fn masked<S: Simd>(mask: Mask<S>, value: impl SimdInto<Floats<S>, S>) -> Floats<S> {
     // A blend with zero would cost AVX2 a second comparison.
     let value = value.simd_into(mask.token());
-    Floats::from_bits(mask.to_vector().bitcast::<Words<S>>() & value.to_bits())
+    Floats::from_bits(ones_where(mask) & value.to_bits())
 }
 
 /// The same bits as signed integers, which AVX2 can compare directly.

@@ -30,12 +30,15 @@ def _by_tie_bounds(a: Any, score: Callable[[Any, Any], Any]) -> Any:
     """Scores each value by how many are below it, and how many are at most it."""
     flag(np.isnan(a), "ranks are taken of a NaN")
     if isinstance(a, Selection):
-        ordered = np.sort(a)
-        return score(np.searchsorted(ordered, a), np.searchsorted(ordered, a, "right"))
+        return score(*_searched_tie_bounds(np.sort(a), a))
     if len(a) <= FEW_VALUES:
         return score(np.sum(a < a[:, None], axis=1), np.sum(a <= a[:, None], axis=1))
     order = np.argsort(a)
     return put(array(np.zeros(len(a))), order, score(*_sorted_tie_bounds(a[order])), 0)
+
+
+def _searched_tie_bounds(ordered: Any, values: Any) -> tuple[Any, Any]:
+    return np.searchsorted(ordered, values), np.searchsorted(ordered, values, "right")
 
 
 def _sorted_tie_bounds(ordered: Any) -> tuple[Any, Any]:
@@ -46,8 +49,12 @@ def _sorted_tie_bounds(ordered: Any) -> tuple[Any, Any]:
     return np.append(0.0, below), np.append(through, length)
 
 
+def _midrank(below: Any, through: Any) -> Any:
+    return (below + through + 1) * 0.5
+
+
 def _average_ranks(a: Any) -> Any:
-    return _by_tie_bounds(a, lambda below, through: (below + through + 1) * 0.5)
+    return _by_tie_bounds(a, _midrank)
 
 
 def _tie_terms(a: Any) -> Any:
@@ -81,10 +88,7 @@ def _pooled_ranks(*parts: Any) -> tuple[list[Any], Any]:
     pooled = np.concatenate(parts)
     if isinstance(pooled, Selection):
         ordered = np.sort(pooled)
-        ranks = [
-            (np.searchsorted(ordered, x) + np.searchsorted(ordered, x, "right") + 1) / 2
-            for x in parts
-        ]
+        ranks = [_midrank(*_searched_tie_bounds(ordered, x)) for x in parts]
     else:
         ranks = np.split(_average_ranks(pooled), list(accumulate(map(len, parts[:-1]))))
     return [np.sum(own) for own in ranks], np.sum(_tie_terms(pooled))

@@ -1,4 +1,4 @@
-//! Joins an elementwise step to the one pass that reads it, which saves a trip through memory.
+//! Joins a step to the one pass that reads it, which saves a trip through memory.
 
 use crate::graph::{Layout, Node, Op, Output, RANK, View};
 use crate::kernels::Fold::{self, *};
@@ -107,6 +107,22 @@ fn resampled(nodes: &[Node], node: &Node) -> Option<Node> {
         .then_some(Node { op: Op::GatherSum { from }, ..gather })
 }
 
+/// Where a node makes all the `reads` of an elementwise argument: one step for both.
+fn with_map(nodes: &[Node], node: &Node, view: &View, reads: usize) -> Option<Node> {
+    let source = &nodes[view.node];
+    let Op::Map(inner) = source.op else { return None };
+    let slots: Vec<_> = (0..node.args.len()).filter(|&at| node.args[at] == *view).collect();
+    let op = match node.op {
+        _ if reads != slots.len() => return None,
+        Op::Map(outer) => Op::Map(fused_function(inner, outer, &slots)?),
+        Op::Reduce(outer) => Op::Reduce(fused_fold(inner, outer, &slots)?),
+        _ => return None,
+    };
+    let mut args = seen_through(view, node, source)?;
+    args.extend(node.args.iter().filter(|other| *other != view));
+    Some(Node { op, dims: node.dims, args })
+}
+
 pub fn fuse(nodes: &mut [Node], outputs: &[Output]) {
     let needed = super::needed(nodes, outputs);
     let mut readers = vec![0; nodes.len()];
@@ -117,28 +133,17 @@ pub fn fuse(nodes: &mut [Node], outputs: &[Output]) {
     for id in (0..nodes.len()).filter(|&id| needed[id]) {
         let node = &nodes[id];
         let alone = |slot: usize| readers[node.args[slot].node] == 1;
-        let shuffle = shuffled(nodes, node).filter(|_| alone(1));
-        if let Some(joined) = shuffle.or_else(|| resampled(nodes, node).filter(|_| alone(0))) {
-            nodes[id] = joined;
-            continue;
-        }
-        if !matches!(node.op, Op::Map(_) | Op::Reduce(_)) {
-            continue;
-        }
-        let joined = node.args.iter().find_map(|view| {
-            let source = &nodes[view.node];
-            let Op::Map(inner) = source.op else { return None };
-            let slots: Vec<_> = (0..node.args.len()).filter(|&at| node.args[at] == *view).collect();
-            let op = match node.op {
-                _ if readers[view.node] != slots.len() => return None,
-                Op::Map(outer) => Op::Map(fused_function(inner, outer, &slots)?),
-                Op::Reduce(outer) => Op::Reduce(fused_fold(inner, outer, &slots)?),
-                _ => return None,
-            };
-            let mut args = seen_through(view, node, source)?;
-            args.extend(node.args.iter().filter(|other| *other != view));
-            Some(Node { op, dims: node.dims, args })
-        });
+        let joined = match node.op {
+            Op::Gather { .. } => shuffled(nodes, node).filter(|_| alone(1)),
+            Op::Map(_) | Op::Reduce(_) => {
+                resampled(nodes, node).filter(|_| alone(0)).or_else(|| {
+                    node.args
+                        .iter()
+                        .find_map(|view| with_map(nodes, node, view, readers[view.node]))
+                })
+            }
+            _ => None,
+        };
         if let Some(joined) = joined {
             nodes[id] = joined;
         }

@@ -41,7 +41,6 @@ struct Block {
     rows: [u16; WIDEST],
 }
 
-#[derive(Default)]
 pub struct Network {
     blocks: Vec<Block>,
     len: usize,

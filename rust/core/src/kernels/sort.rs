@@ -43,7 +43,7 @@ impl Sorter {
             let mut missing = Words::splat(s, 0);
             for row in 0..job.len {
                 let value = source.get(s, row);
-                missing -= value.simd_ne(value).to_vector().bitcast::<Words<S>>();
+                missing -= ones_where(value.simd_ne(value));
                 sorted.set(row, choose(value.simd_ne(value), f64::INFINITY, value + 0.0));
             }
             network.run(s, sorted);
@@ -93,7 +93,7 @@ impl Sorter {
             if !sort() {
                 return;
             }
-            source.gather(s, (out, &mut Steps::default()), keys.split(job.len).0);
+            source.gather(s, (out, &mut Steps::default()), keys.slice(0, job.len));
             let (mut before, mut ties) = (Words::splat(s, 0), Words::splat(s, 0));
             let mut misplaced = Mask::splat(s, false);
             for row in 0..job.len {

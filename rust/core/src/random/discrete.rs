@@ -160,7 +160,8 @@ fn invert<S: Simd>(
         }
         product *= ratio;
         summed += 4.0;
-        if if bits.careful { left.simd_ge(0.0) } else { reach.simd_gt(summed) }.all_false() {
+        let searching = if bits.careful { left.simd_ge(0.0) } else { reach.simd_gt(summed) };
+        if searching.all_false() {
             break;
         }
     }

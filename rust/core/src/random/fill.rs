@@ -50,7 +50,7 @@ pub fn fill<'a, S: Simd, D: Sampler<S>, const VARYING: bool>(
     let mut start = 0;
     while start < out.rows() {
         let rows = (STAGE / D::WORDS).min(out.rows() - start);
-        let batch = out.split(start).1.split(rows).0;
+        let batch = out.slice(start, rows);
         let listed = if let Some(quicker) = quicker {
             hurry_unstaged(s, source, stage, batch, quicker)
         } else {
