@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from estimand import _core
 from estimand.randomness.univariate import UnivariateGenerator, as_shape, unboxed
 
 
@@ -92,8 +93,13 @@ class StreamGenerator(UnivariateGenerator):
         if self.xp.ndim(x):
             x = self.xp.asarray(x)
             return self.xp.take(x, self.permutation(x.shape[axis]), axis)
-        length = operator.index(x)
-        return self._order(self._draw("Integers", length, (0, np.arange(1, length + 1)), True))
+        return self._orders((operator.index(x),))
+
+    def _orders(self, shape: tuple[int, ...]) -> Any:
+        """Permutations along the last axis: each place swaps with itself or a later one."""
+        length = shape[-1]
+        picks = self._draw("Integers", shape, (np.arange(length), length), True)
+        return _core.shuffled(picks.ravel(), length).reshape(shape)
 
     def shuffle(self, x: Any, axis: int = 0) -> None:
         if isinstance(x, list):
@@ -106,7 +112,8 @@ class StreamGenerator(UnivariateGenerator):
         if axis is None:
             result = self.permutation(x.ravel()).reshape(x.shape)
         else:
-            result = xp.take_along_axis(x, xp.argsort(self.random(x.shape), axis), axis)
+            orders = self._orders(xp.moveaxis(x, axis, -1).shape)
+            result = xp.take_along_axis(x, xp.moveaxis(orders, -1, axis), axis)
         if out is not None:
             out[...] = result
         return result if out is None else out

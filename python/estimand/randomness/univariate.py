@@ -57,9 +57,6 @@ class UnivariateGenerator(np.random.Generator):
         self.streams.fill(law, parameters, out)
         return out.astype(np.int64) if whole else out
 
-    def _order(self, picks: Any) -> Any:
-        return _core.shuffled(picks)
-
     def _fresh_bits(self, method: str = "bit_generator") -> Any:
         """A NumPy generator for what the engine has no sampler for. It counts as one draw."""
         streams = self.streams

@@ -154,7 +154,7 @@ class Direction:
         op, detail, dims, _ = self.graph.nodes[node]
         refs = arguments(self.graph, node)
         tangents = [self._view(ref) for ref in refs]
-        if not any(tangents) or op in ("ArgSort", "Shuffle") or (op == "Map" and detail in STEPS):
+        if not any(tangents) or op == "ArgSort" or (op == "Map" and detail in STEPS):
             return None
         shape = result_shape(self.graph, node)
         result = self._rule(op, detail, dims, Ref.whole(node, shape), refs, tangents)

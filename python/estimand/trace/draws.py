@@ -110,9 +110,17 @@ class TracingGenerator(StreamGenerator):
             bounded(result, *(np.floor(end) for end in _SUPPORT[law](*ranges)))
         return exact(result) if whole else result
 
-    def _order(self, picks: Any) -> Any:
-        node = current().graph.along("Shuffle", None, [picks.ref], 0, 1)
-        return bounded(Array.of(Ref.whole(node, picks.shape), INT), 0, len(picks) - 1)
+    def _orders(self, shape: tuple[int, ...], count: Any = None) -> Any:
+        """With `count`, only that many places of each are shuffled."""
+        path, length = current(), shape[-1]
+        path.count_operation()
+        path.draws += 1
+        if 0 in shape:
+            return Array.known(np.zeros(shape, INT))
+        views = [operand(length if count is None else count).ref.view(())]
+        detail = ("Shuffle", self.key, path.draws - 1)
+        node = path.graph.add("Draw", detail, (math.prod(shape[:-1]), length), views)
+        return bounded(Array.of(Ref.whole(node, shape), INT), 0, length - 1)
 
     def _require(self, holds: Any, message: str) -> None:
         flag(self.xp.logical_not(holds), message)
@@ -126,11 +134,8 @@ class TracingGenerator(StreamGenerator):
     def permutation(self, x: Any, axis: int = 0) -> Any:
         if not is_symbolic(x) or self.xp.ndim(x):
             return super().permutation(x, axis)
-        # Spare places are swapped with themselves.
-        places = np.arange(room_for(x))
-        picks = self._draw("Integers", len(places), (0, places + 1), True)
-        order = self._order(np.where(places < x, picks, places))
-        return Selection(order, first_few(x, len(places)), packed=True)
+        room = room_for(x)
+        return Selection(self._orders((room,), x), first_few(x, room), packed=True)
 
     def shuffle(self, x: Any, axis: int = 0) -> None:
         if isinstance(x, list):

@@ -21,7 +21,7 @@ fn view((node, offset, strides): RawView) -> View {
     View { node, layout: Layout { offset, strides } }
 }
 
-fn operation(name: &str, detail: &Bound<'_, PyAny>) -> PyResult<Op> {
+fn operation(name: &str, detail: &Bound<'_, PyAny>, dims: Dims) -> PyResult<Op> {
     Ok(match name {
         "Const" => Op::Const(detail.extract::<PyReadonlyArray1<f64>>()?.as_slice()?.into()),
         "Input" => Op::Input { start: detail.extract()? },
@@ -29,7 +29,11 @@ fn operation(name: &str, detail: &Bound<'_, PyAny>) -> PyResult<Op> {
         "Foreign" => Op::Foreign(Arc::new(Ufunc::new(detail)?)),
         "Draw" => {
             let (law, key, ordinal): (String, [u64; 3], u64) = detail.extract()?;
-            Op::Draw { law: named(&law)?, key: Key(key).draw(ordinal) }
+            let key = Key(key).draw(ordinal);
+            match &*law {
+                "Shuffle" => Op::Shuffle { key, settled: dims[1] },
+                law => Op::Draw { law: named(law)?, key },
+            }
         }
         "Reduce" => Op::Reduce(named(detail.extract()?)?),
         "Scan" => Op::Scan(named(detail.extract()?)?),
@@ -45,7 +49,6 @@ fn operation(name: &str, detail: &Bound<'_, PyAny>) -> PyResult<Op> {
         }
         "Gather" => Op::Gather { from: detail.extract()? },
         "Scatter" => detail.extract().map(|(to, add)| Op::Scatter { to, add })?,
-        "Shuffle" => Op::Shuffle,
         "Sort" => Op::Sort,
         "ArgSort" => Op::ArgSort,
         "Solve" => Op::Solve,
@@ -71,7 +74,7 @@ impl Plan {
         let mut graph = Graph::default();
         for (name, detail, dims, args) in nodes {
             let node = Node {
-                op: operation(&name, &detail)?,
+                op: operation(&name, &detail, dims)?,
                 dims,
                 args: args.into_iter().map(view).collect(),
             };

@@ -201,19 +201,20 @@ pub fn check_parameters(law: &str, parameters: &Bound<'_, PyTuple>) -> PyResult<
     with_slices(parameters, |parameters| law.check(parameters))
 }
 
+/// For each run of `len` picks, the order in which each place swaps with the one that it picks.
 #[pyfunction]
 pub fn shuffled<'py>(
     py: Python<'py>,
     picks: PyReadonlyArray1<i64>,
+    len: usize,
 ) -> PyResult<Bound<'py, PyArray1<i64>>> {
-    let picks = picks.as_slice()?;
-    let order = vec![std::cell::Cell::new(0); picks.len()];
-    for (position, &pick) in picks.iter().enumerate() {
-        estimand_core::random::shuffle_step(
-            &order[position],
-            &order[(pick as usize).min(position)],
-            position as i64,
-        );
+    let mut orders = Vec::with_capacity(picks.len());
+    for picks in picks.as_slice()?.chunks(len.max(1)) {
+        let start = orders.len();
+        orders.extend(0..picks.len() as i64);
+        for (place, &pick) in picks.iter().enumerate() {
+            orders[start..].swap(place, (pick as usize).min(picks.len() - 1));
+        }
     }
-    Ok(order.into_iter().map(|value| value.get()).collect::<Vec<_>>().into_pyarray(py))
+    Ok(orders.into_pyarray(py))
 }

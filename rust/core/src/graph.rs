@@ -3,7 +3,7 @@
 //! Booleans and integers are numbers here, and shapes belong to the tracer. A node reads its
 //! arguments through strided views, so slicing, transposing and broadcasting cost nothing.
 
-use crate::kernels::{Fold, Foreign, Function, MAX_ARGUMENTS};
+use crate::kernels::{Fold, Foreign, Function, MAX_ARGUMENTS, Resample};
 use crate::random::{Key, Law};
 use crate::{Error, Result, require};
 use std::sync::Arc;
@@ -101,17 +101,19 @@ pub enum Op {
     Gather {
         from: usize,
     },
-    /// The sum of such a gather along `n`.
-    GatherSum {
-        from: usize,
-    },
+    /// `[a, n]` picks from one array, or their sum along `n`. Only the compiler makes it.
+    Resample(Resample),
     /// (base `[a, to, b]`, index `[a, n, b]`, values). An index out of range writes nothing.
     Scatter {
         to: usize,
         add: bool,
     },
-    /// A permutation from picks, where pick `i` is at most `i`: of a second argument, or of `0..n`.
-    Shuffle,
+    /// `[a, n]`: random orders of `0..n`, or of a second argument. Only as many places move as the
+    /// first argument says, and only the first `settled` are sure to be right.
+    Shuffle {
+        key: Key,
+        settled: usize,
+    },
     /// NaN sorts last.
     Sort,
     /// Stable.
@@ -144,7 +146,7 @@ impl Node {
     pub fn out_dims(&self) -> Dims {
         let [a, n, b, _] = self.dims;
         match self.op {
-            Op::Reduce(_) | Op::GatherSum { .. } => [a, 1, b, 1],
+            Op::Reduce(_) | Op::Resample(Resample { terms: Some(_), .. }) => [a, 1, b, 1],
             Op::Contract { .. } => [a, n, b, 1],
             Op::Scatter { to, .. } => [a, to, b, 1],
             Op::Solve => [a, n * b + n + 1, 1, 1],
@@ -162,14 +164,11 @@ impl Node {
         let [a, n, b, _] = self.dims;
         match (&self.op, slot) {
             (Op::Assemble(pieces), _) => pieces[slot].0,
-            (
-                &(Op::Gather { from: len }
-                | Op::GatherSum { from: len }
-                | Op::Scatter { to: len, .. }),
-                0,
-            ) => [a, len, b, 1],
+            (&(Op::Gather { from: len } | Op::Scatter { to: len, .. }), 0) => [a, len, b, 1],
+            (Op::Shuffle { .. }, 1) => [1, n, 1, 1],
+            (Op::Resample(resample), 0) => [1, resample.from, 1, 1],
             (Op::Solve, 0) => [a, n, n, 1],
-            (Op::Branch | Op::Iterate { .. }, 0) => [1; RANK],
+            (Op::Branch | Op::Iterate { .. } | Op::Shuffle { .. }, 0) => [1; RANK],
             _ => self.dims,
         }
     }
@@ -184,10 +183,10 @@ impl Node {
             Op::Draw { law, .. } => law.parameters(),
             Op::Reduce(fold) => fold.arguments(),
             Op::Assemble(pieces) => pieces.len(),
-            Op::Shuffle => self.args.len().clamp(1, 2),
-            Op::Scan(_) | Op::Sort | Op::ArgSort | Op::Eigenvalues => 1,
+            Op::Shuffle { .. } => self.args.len().clamp(1, 2),
+            Op::Scan(_) | Op::Sort | Op::ArgSort | Op::Eigenvalues | Op::Resample(_) => 1,
             Op::Contract { .. } => self.args.len().clamp(2, 3),
-            Op::Gather { .. } | Op::GatherSum { .. } | Op::Solve => 2,
+            Op::Gather { .. } | Op::Solve => 2,
             Op::Scatter { .. } | Op::Branch | Op::Iterate { .. } => 3,
         };
         require!(self.args.len() == arguments, "a node needs {arguments} arguments");
@@ -212,6 +211,12 @@ impl Node {
             Op::Assemble(pieces) => pieces.iter().all(|(dims, to)| to.fits(*dims, self.size())),
             Op::Solve => last == 1 && flat(1, 0) && flat(1, 1),
             Op::Eigenvalues => last == 1 && n == b && flat(1, 0),
+            Op::Shuffle { settled, .. } => {
+                b * last == 1
+                    && *settled == n
+                    && self.args.iter().all(|view| view.layout.strides[0] == 0)
+            }
+            Op::Resample(_) => false,
             Op::Scan(fold) => last == 1 && fold.scans(),
             Op::Iterate { state, limit } => {
                 *limit <= MAX_ROUNDS

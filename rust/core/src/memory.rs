@@ -2,15 +2,12 @@
 
 use crate::simd::*;
 use crate::{Error, Result};
-use fearless_simd::{u32x8, u32x16, u64x4};
+use fearless_simd::u64x4;
 use std::cell::Cell;
 use std::marker::PhantomData;
 
 #[cfg(target_os = "linux")]
 const HUGE_PAGE: usize = 2 << 20;
-
-const _: () =
-    assert!(cfg!(target_endian = "little"), "`each_named` takes words apart by their halves");
 
 /// Rows that several operands may read and write in turn.
 pub type Memory<'a> = &'a [Cell<Row>];
@@ -97,53 +94,122 @@ impl<'a> Strip<'a> {
     pub fn clamped(&self, index: usize, lane_index: usize) -> &'a Cell<f64> {
         lane(self.at(index.min(self.len - 1)), lane_index)
     }
+}
 
-    /// Visits each row of `index` with the bits that it names: for each lane, that lane of one
-    /// of these rows. An index out of range names some row.
+/// Lanes of a strip's rows, each lane from a row of its own.
+///
+/// Positions come a batch at a time, since the scalar reads would otherwise wait on the vector work.
+pub struct Named<'a, 'b, S: Simd> {
+    s: S,
+    strip: Strip<'a>,
+    steps: &'b mut Steps,
+    entries: usize,
+}
+
+/// Room for [`Named`] to work in: for each entry and lane, the words from the strip's lowest row.
+pub struct Steps([[u64; LANES / 2]; Steps::BATCH]);
+
+impl Steps {
+    pub const BATCH: usize = 64;
+}
+
+impl Default for Steps {
+    fn default() -> Self {
+        Self([[0; _]; _])
+    }
+}
+
+/// A batch that is being made.
+pub struct Batch<'a> {
+    steps: &'a mut Steps,
+    entries: usize,
+    /// The strip's last position, and the words from row to row and from the lowest to the first.
+    shape: [u32; 3],
+}
+
+impl Batch<'_> {
+    /// A position out of range names some row.
     #[inline(always)]
-    pub fn each_named<S: Simd>(
-        &self,
-        s: S,
-        (index, steps): (Strip, &mut Steps),
-        mut visit: impl FnMut(usize, [&'a Cell<u64>; LANES]),
-    ) {
-        let step = self.stride * LANES as isize;
-        assert!(self.len > 0 && (self.len - 1).saturating_mul(step.unsigned_abs()) < 1 << 31);
-        let lowest = step.min(0) * (self.len as isize - 1);
-        let last = u32x8::splat(s, (self.len - 1) as u32);
-        // Two loops, since the vector half would otherwise wait on the scalar half.
-        for start in (0..index.len).step_by(steps.0.len()) {
-            let rows = steps.0.len().min(index.len - start);
-            let index = index.slice(start, rows);
-            for (row, steps) in steps.0[..rows].iter_mut().enumerate() {
-                let (first, second) = (index.get(s, row) + ROUNDER).bitcast::<u32x16<S>>().split();
-                let named = first.unzip_low(second).min(last);
-                *steps = (named * step as u32 - lowest as u32).bitcast::<u64x4<S>>().to_array();
-            }
-            for (row, steps) in steps.0[..rows].iter().enumerate() {
-                // SAFETY: a reference is valid for a read. Volatile keeps the steps out of the
-                // vector registers, which are the bottleneck.
-                let pairs: [_; LANES / 2] =
-                    each(inlined!(|at| unsafe { std::ptr::read_volatile::<u64>(&steps[at]) }));
-                let number = inlined!(|lane: usize| {
-                    let step = (pairs[lane / 2] >> (lane % 2 * 32)) as u32 as usize;
-                    // SAFETY: the step leads to one of this strip's rows, and a row is eight words.
-                    unsafe { &*self.first.cast::<Cell<u64>>().offset(lowest).add(step + lane) }
-                });
-                visit(start + row, each(number));
+    pub fn push<S: Simd>(&mut self, positions: Halves<S>) {
+        let [last, step, first] = self.shape;
+        let steps = positions.min(last) * step + first;
+        self.steps.0[self.entries] = steps.bitcast::<u64x4<S>>().to_array();
+        self.entries += 1;
+    }
+}
+
+impl<'a, 'b, S: Simd> Named<'a, 'b, S> {
+    #[inline(always)]
+    pub fn new(s: S, strip: Strip<'a>, steps: &'b mut Steps) -> Self {
+        let reach = strip.len.wrapping_sub(1).saturating_mul(strip.stride.unsigned_abs());
+        assert!(strip.len > 0 && reach < (1 << 31) / LANES);
+        Self { s, strip, steps, entries: 0 }
+    }
+
+    /// The words from the strip's lowest row to its first.
+    #[inline(always)]
+    fn first(&self) -> usize {
+        -self.strip.stride.min(0) as usize * (self.strip.len - 1) * LANES
+    }
+
+    /// Makes a new batch of the positions that `give` pushes.
+    #[inline(always)]
+    pub fn refill<T>(&mut self, mut give: impl FnMut(&mut Batch) -> T) -> T {
+        let Strip { len, stride, .. } = self.strip;
+        let shape =
+            [len - 1, (stride as usize).wrapping_mul(LANES), self.first()].map(|x| x as u32);
+        let mut batch = Batch { steps: self.steps, entries: 0, shape };
+        let given = give(&mut batch);
+        self.entries = batch.entries;
+        given
+    }
+
+    /// Makes a new batch of these rows of positions.
+    #[inline(always)]
+    pub fn read(&mut self, index: Strip) {
+        let s = self.s;
+        self.refill(inlined!(|batch: &mut Batch| for row in 0..index.len {
+            batch.push(to_halves(index.get(s, row)));
+        }));
+    }
+
+    #[inline(always)]
+    pub fn entries(&self) -> usize {
+        self.entries
+    }
+
+    /// The bits that an entry of the batch names.
+    #[inline(always)]
+    pub fn at(&self, entry: usize) -> [&'a Cell<u64>; LANES] {
+        let steps = &self.steps.0[..self.entries][entry];
+        let lowest = self.strip.first.cast::<Cell<u64>>().wrapping_sub(self.first());
+        // SAFETY: a reference is valid for a read. Volatile keeps the steps out of the vector
+        // registers, which are the bottleneck.
+        let pairs: [_; LANES / 2] =
+            each(inlined!(|at| unsafe { std::ptr::read_volatile::<u64>(&steps[at]) }));
+        each(inlined!(|lane: usize| {
+            let step = (pairs[lane % 4] >> (lane / 4 * 32)) as u32 as usize;
+            // SAFETY: `push` made the step lead to one of the strip's rows, of eight words.
+            unsafe { &*lowest.add(step + lane) }
+        }))
+    }
+
+    /// Visits each row of `index` with the bits that it names.
+    #[inline(always)]
+    pub fn each(mut self, index: Strip, mut visit: impl FnMut(usize, [&'a Cell<u64>; LANES])) {
+        for start in (0..index.len).step_by(Steps::BATCH) {
+            self.read(index.slice(start, Steps::BATCH.min(index.len - start)));
+            for entry in 0..self.entries {
+                visit(start + entry, self.at(entry));
             }
         }
     }
 
     /// Writes to `out` the numbers that `index` names.
     #[inline(always)]
-    pub fn gather<S: Simd>(&self, s: S, index: (Strip, &mut Steps), out: Strip) {
-        let write = inlined!(|row: usize, named: [&Cell<u64>; LANES]| {
-            // The `max` changes nothing, but keeps the optimiser from storing lane by lane.
-            let values = numbers(s, named);
-            out.set(row, values.max(values));
-        });
-        self.each_named(s, index, write);
+    pub fn gather(self, index: Strip, out: Strip) {
+        let s = self.s;
+        self.each(index, inlined!(|row: usize, named| out.set(row, to_store(s, named))));
     }
 }
 
@@ -152,13 +218,11 @@ pub fn numbers<S: Simd>(s: S, named: [&Cell<u64>; LANES]) -> Floats<S> {
     by_lane(s, inlined!(|lane: usize| f64::from_bits(named[lane].get())))
 }
 
-/// Room for [`Strip::each_named`] to work in.
-pub struct Steps([[u64; LANES / 2]; 64]);
-
-impl Default for Steps {
-    fn default() -> Self {
-        Self([[0; _]; _])
-    }
+/// The same numbers. The `max` changes nothing, but keeps the optimiser from storing lane by lane.
+#[inline(always)]
+pub fn to_store<S: Simd>(s: S, named: [&Cell<u64>; LANES]) -> Floats<S> {
+    let values = numbers(s, named);
+    values.max(values)
 }
 
 /// Evenly spaced strips, all known to lie in their memory.

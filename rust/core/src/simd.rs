@@ -5,7 +5,7 @@
 
 use crate::{Error, Result};
 pub use fearless_simd::prelude::*;
-use fearless_simd::{Level, f64x8, i64x8, mask64x8, u64x8};
+use fearless_simd::{Level, f64x8, i64x8, mask64x8, u32x8, u64x8};
 
 pub const LANES: usize = 8;
 
@@ -14,6 +14,7 @@ pub const ISA_VARIABLE: &str = "ESTIMAND_SIMD";
 
 pub type Floats<S> = f64x8<S>;
 pub type Words<S> = u64x8<S>;
+pub type Halves<S> = u32x8<S>;
 pub type Mask<S> = mask64x8<S>;
 
 /// One array element in memory, for each of eight replications.
@@ -286,4 +287,18 @@ pub fn lookup<S: Simd, const N: usize>(s: S, table: &[f64; N], words: &WordRow) 
     // each lane from a vector register, which is slower than loading it.
     let index = inlined!(|lane: usize| unsafe { std::ptr::read_volatile(&words.0[lane]) });
     by_lane(s, inlined!(|lane: usize| table[index(lane) as usize % N]))
+}
+
+/// The low and the high half of each word. Lane `i` is beside lane `i + 4`, which needs no shuffle.
+#[inline(always)]
+pub fn halves<S: Simd>(words: Words<S>) -> (Halves<S>, Halves<S>) {
+    const LOW: u64 = u32::MAX as u64;
+    let (first, second) = words.split();
+    ((first & LOW | second << 32).bitcast(), (first >> 32 | second & !LOW).bitcast())
+}
+
+/// Whole numbers from 0 up to 2^32, as integers.
+#[inline(always)]
+pub fn to_halves<S: Simd>(numbers: Floats<S>) -> Halves<S> {
+    halves((numbers + ROUNDER).to_bits()).0
 }

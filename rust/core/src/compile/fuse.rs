@@ -3,10 +3,8 @@
 use crate::graph::{Layout, Node, Op, Output, RANK, View};
 use crate::kernels::Fold::{self, *};
 use crate::kernels::Function::{self, *};
-use crate::kernels::Short;
-
-/// An index of this many rows stays in a first-level cache without tiles.
-const UNTILED: usize = 256;
+use crate::kernels::{Resample, Short};
+use crate::random::Law;
 
 /// The function of `inner`'s arguments, and then of `outer`'s others, with `inner` in these slots.
 fn fused_function(inner: Function, outer: Function, slots: &[usize]) -> Option<Function> {
@@ -69,42 +67,55 @@ fn seen_through(view: &View, reader: &Node, source: &Node) -> Option<Vec<View>> 
         .then(|| source.args.iter().map(moved).collect())
 }
 
-/// A gather as one along the middle axis. The tracer puts picks from one array along the first, so
-/// that they can be tiled.
-fn along_middle(gather: &Node) -> Node {
-    let ([len, 1, 1, 1], [source, mut index]) = (gather.dims, [gather.args[0], gather.args[1]])
-    else {
-        return gather.clone();
-    };
-    if source.layout.strides[0] != 0 {
-        return gather.clone();
+/// Whether a node's argument is all of a node of its own size, in order.
+fn reads_whole(nodes: &[Node], node: &Node, slot: usize) -> bool {
+    let View { node: source, layout } = node.args[slot];
+    layout.flat_stride(node.dims, 0) == Some(1)
+        && nodes[source].size() == node.dims.iter().product()
+}
+
+/// Whether a node's argument is this number everywhere.
+fn is_number(nodes: &[Node], node: &Node, slot: usize, number: f64) -> bool {
+    let View { node: source, layout } = node.args[slot];
+    layout.flat_stride(node.dims, 0) == Some(0)
+        && matches!(&nodes[source].op, Op::Const(values) if values[layout.offset as usize] == number)
+}
+
+/// Where a node takes elements of one array at random: one step that draws and takes.
+fn picked(nodes: &[Node], node: &Node, from: usize) -> Option<Node> {
+    let ([a, _, b, _], mut source, index) = (node.dims, node.args[0], &nodes[node.args[1].node]);
+    let has_one_source = b == 1 && (a == 1 || source.layout.strides[0] == 0);
+    source.layout.strides[0] = 0;
+    match index.op {
+        _ if !(has_one_source && reads_whole(nodes, node, 1)) => None,
+        Op::Draw { law: Law::Integers, key }
+            if is_number(nodes, index, 0, 0.0) && is_number(nodes, index, 1, from as f64) =>
+        {
+            let op = Op::Resample(Resample { key, from, terms: None });
+            Some(Node { op, dims: node.dims, args: vec![source] })
+        }
+        Op::Shuffle { .. } if index.args.len() == 1 && index.dims[1] == from => {
+            Some(Node { args: vec![index.args[0], source], ..index.clone() })
+        }
+        _ => None,
     }
-    index.layout.strides.swap(0, 1);
-    Node { op: gather.op.clone(), dims: [1, len, 1, 1], args: vec![source, index] }
 }
 
-/// Where a node takes all of an array in a shuffled order: the shuffle of the array itself.
-fn shuffled(nodes: &[Node], node: &Node) -> Option<Node> {
-    let Op::Gather { from } = node.op else { return None };
-    let (gather, order) = (along_middle(node), &nodes[node.args[1].node]);
-    let is_shuffle = matches!(order.op, Op::Shuffle) && order.args.len() == 1;
-    let suits = is_shuffle && order.dims == gather.dims && gather.dims[1] == from;
-    (suits && seen_through(&gather.args[1], &gather, order).is_some()).then(|| Node {
-        op: Op::Shuffle,
-        dims: order.dims,
-        args: vec![order.args[0], gather.args[0]],
-    })
-}
-
-/// Where a node sums all of a gather along the gather's own axis: one step for both.
-fn resampled(nodes: &[Node], node: &Node) -> Option<Node> {
-    let gather = &nodes[node.args.first()?.node];
-    let (Op::Reduce(Sum), &Op::Gather { from }) = (&node.op, &gather.op) else { return None };
-    let gather = if gather.size() <= UNTILED { along_middle(gather) } else { gather.clone() };
+/// Where a node sums runs of a resample: one step for that too.
+fn summed(nodes: &[Node], node: &Node) -> Option<Node> {
+    let (picks, [_, n, b, _]) = (&nodes[node.args[0].node], node.dims);
+    let (Op::Reduce(Sum), &Op::Resample(resample @ Resample { terms: None, .. })) =
+        (&node.op, &picks.op)
+    else {
+        return None;
+    };
+    let op = Op::Resample(Resample { terms: Some(n), ..resample });
     // A short sum takes its terms in another order.
-    let suits = gather.dims == node.dims && node.dims[1] > Short::LONGEST;
-    (suits && seen_through(&node.args[0], node, &gather).is_some())
-        .then_some(Node { op: Op::GatherSum { from }, ..gather })
+    (b == 1 && n > Short::LONGEST && reads_whole(nodes, node, 0)).then(|| Node {
+        op,
+        dims: node.dims,
+        args: picks.args.clone(),
+    })
 }
 
 /// Where a node makes all the `reads` of an elementwise argument: one step for both.
@@ -134,14 +145,10 @@ pub fn fuse(nodes: &mut [Node], outputs: &[Output]) {
         let node = &nodes[id];
         let alone = |slot: usize| readers[node.args[slot].node] == 1;
         let joined = match node.op {
-            Op::Gather { .. } => shuffled(nodes, node).filter(|_| alone(1)),
-            Op::Map(_) | Op::Reduce(_) => {
-                resampled(nodes, node).filter(|_| alone(0)).or_else(|| {
-                    node.args
-                        .iter()
-                        .find_map(|view| with_map(nodes, node, view, readers[view.node]))
-                })
-            }
+            Op::Gather { from } if alone(1) => picked(nodes, node, from),
+            Op::Map(_) | Op::Reduce(_) => summed(nodes, node).filter(|_| alone(0)).or_else(|| {
+                node.args.iter().find_map(|view| with_map(nodes, node, view, readers[view.node]))
+            }),
             _ => None,
         };
         if let Some(joined) = joined {

@@ -2,15 +2,15 @@
 
 use super::Place;
 use super::schedule::lead;
+use super::wanted::{Windows, wanted};
 use crate::graph::{Dims, Layout, Node, NodeId, Op, Output, RANK, View};
 use crate::kernels::{
-    Block, FOLD_STATE, Fold, Function, Instruction, Kernel, OPERANDS, SCRATCH, Short, Sorter, Span,
-    Terms,
+    Block, FOLD_STATE, Fold, Function, Instruction, Kernel, OPERANDS, SCRATCH, Short, Shuffle,
+    Sorter, Span, Terms,
 };
 use crate::random::{CHUNK, Key, Law, STREAM_STATE};
 use std::cell::RefCell;
 use std::collections::HashMap;
-use std::ops::RangeInclusive;
 use std::sync::Arc;
 
 /// A node's memory. Constants have no rows for each group: all groups share them.
@@ -118,6 +118,14 @@ impl Nest {
         self.instruction(kernel, inner, &self.axes[..1])
     }
 
+    /// For `[a, n]` picks from arrays that lie along `n`, with one job for each group.
+    fn picks(&self, kernel: Kernel, node: &Node) -> Instruction {
+        let [groups, rows, mut inner, ..] = self.axes;
+        inner.len = rows.len * node.out_dims()[1];
+        (inner.strides[0], inner.strides[SCRATCH]) = (1, 1);
+        self.instruction(kernel, inner, &[groups])
+    }
+
     /// One job for all the groups where a short draw's rows run on from each group to the next.
     fn draw(&self, law: Law, key: Key, per_tile: usize, len: usize) -> Instruction {
         let apart = self.flat(Kernel::Draw { law, key, span: Span::Tile { len: per_tile } });
@@ -136,44 +144,15 @@ pub struct Lowering<'a> {
     pub nodes: &'a [Node],
     pub slots: Vec<Slot>,
     pub groups: usize,
-    /// For each sort of one array, the runs of ranks that something reads.
+    /// For each sort of one array, the ranks that something reads.
     wanted: HashMap<NodeId, Windows>,
     sorters: RefCell<HashMap<(usize, Windows), Arc<Sorter>>>,
 }
 
-type Windows = Vec<RangeInclusive<usize>>;
-
-/// Joins the runs that overlap or touch.
-fn merged(mut windows: Windows) -> Windows {
-    windows.sort_by_key(|window| *window.start());
-    windows.dedup_by(|next, kept| {
-        let joins = *next.start() <= kept.end() + 1;
-        if joins {
-            *kept = *kept.start()..=*next.end().max(kept.end());
-        }
-        joins
-    });
-    windows
-}
-
 impl<'a> Lowering<'a> {
     pub fn new(nodes: &'a [Node], outputs: &[Output], groups: usize) -> Self {
-        let mut wanted: HashMap<_, Windows> = HashMap::new();
-        let live = nodes.iter().zip(super::needed(nodes, outputs)).filter(|(_, needed)| *needed);
-        let reads = live.flat_map(|(node, _)| {
-            (0..node.args.len()).map(|slot| (node.args[slot], node.arg_dims(slot)))
-        });
-        for (view, dims) in
-            reads.chain(outputs.iter().map(|output| (output.view, [output.len, 1, 1, 1])))
-        {
-            let source = &nodes[view.node];
-            if matches!(source.op, Op::Sort) && source.size() == source.dims[1] {
-                let (low, high) = view.layout.span(dims);
-                wanted.entry(view.node).or_default().push(low as usize..=high as usize);
-            }
-        }
         let slots = vec![Slot::default(); nodes.len()];
-        Self { nodes, slots, groups, wanted, sorters: RefCell::default() }
+        Self { nodes, slots, groups, wanted: wanted(nodes, outputs), sorters: RefCell::default() }
     }
 
     pub fn operand(&self, view: &View) -> Operand {
@@ -188,7 +167,9 @@ impl<'a> Lowering<'a> {
         let node = &self.nodes[id];
         let [_, n, b, _] = node.dims;
         match (&node.op, lead(node)) {
-            (Op::Draw { .. }, Some(_)) => Scratch::Carried(STREAM_STATE),
+            (Op::Draw { .. } | Op::Resample(_) | Op::Shuffle { .. }, Some(_)) => {
+                Scratch::Carried(STREAM_STATE)
+            }
             (Op::Reduce(_), Some(lead)) if lead.accumulates => Scratch::Carried(FOLD_STATE * b),
             (Op::Sort | Op::ArgSort, _) => Scratch::Passing(Sorter::scratch_rows(n)),
             (Op::Solve | Op::Eigenvalues, _) => Scratch::Passing(n * n),
@@ -231,7 +212,7 @@ impl<'a> Lowering<'a> {
 
     fn sorter(&self, id: NodeId) -> Arc<Sorter> {
         let len = self.nodes[id].dims[1];
-        let wanted = self.wanted.get(&id).cloned().map_or_else(|| vec![0..=len - 1], merged);
+        let wanted = self.wanted.get(&id).cloned().unwrap_or_else(|| vec![0..=len - 1]);
         let build = |(len, wanted): &(usize, Windows)| Arc::new(Sorter::new(*len, wanted));
         self.sorters.borrow_mut().entry((len, wanted)).or_insert_with_key(build).clone()
     }
@@ -241,11 +222,12 @@ impl<'a> Lowering<'a> {
         let lead = lead(node).zip(tile);
         let tiled = lead.is_some_and(|(lead, _)| lead.accumulates);
         let tile = lead.map(|(lead, tile)| (lead.axis, tile));
-        let per_tile = tile.map_or(0, |(_, tile)| tile.rows * node.size() / node.dims[0]);
+        let per_tile =
+            tile.map_or(0, |(_, tile)| tile.rows * node.dims[1..].iter().product::<usize>());
 
         let mut out = Layout::contiguous(node.out_dims());
         match node.op {
-            Op::Reduce(_) | Op::GatherSum { .. } => out.strides[1] = 0,
+            Op::Reduce(_) => out.strides[1] = 0,
             Op::Contract { .. } => out.strides[3] = 0,
             _ => {}
         }
@@ -257,6 +239,7 @@ impl<'a> Lowering<'a> {
             operands[SCRATCH] = (scratch, Layout { offset: 0, strides: [0, 0, state, 0] });
         }
         let nest = self.nest(node.dims, &operands, tile);
+        let span = Span::Tile { len: per_tile };
         vec![match &node.op {
             &Op::Input { start } => nest.flat(Kernel::Input { start, per_tile }),
             &Op::Draw { law, key } => nest.draw(law, key, per_tile, node.size()),
@@ -286,9 +269,12 @@ impl<'a> Lowering<'a> {
                     nest.instruction(kernel, picks, &[groups, columns])
                 }
             }
-            &Op::GatherSum { from } => nest.along_middle(Kernel::GatherSum { from }),
+            &Op::Resample(resample) => nest.picks(Kernel::Resample(resample, span), node),
             &Op::Scatter { to, add } => nest.along_middle(Kernel::Scatter { to, add }),
-            Op::Shuffle => nest.along_middle(Kernel::Shuffle { of_values: node.args.len() == 2 }),
+            &Op::Shuffle { key, settled } => {
+                let (len, of_values) = (node.dims[1], node.args.len() == 2);
+                nest.picks(Kernel::Shuffle(Shuffle { key, len, settled, of_values }, span), node)
+            }
             Op::Sort => nest.along_middle(Kernel::Sort(self.sorter(id))),
             Op::ArgSort => nest.along_middle(Kernel::ArgSort(self.sorter(id))),
             Op::Solve | Op::Eigenvalues => {

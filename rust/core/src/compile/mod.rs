@@ -16,6 +16,7 @@ mod fuse;
 mod lower;
 mod placement;
 mod schedule;
+mod wanted;
 
 use crate::graph::{Graph, Node, Op, Output};
 use crate::kernels::Instruction;
@@ -86,6 +87,7 @@ impl Plan {
     pub fn new(graph: Graph) -> Result<Self> {
         let (mut nodes, outputs) = graph.into_parts();
         fuse::fuse(&mut nodes, &outputs);
+        wanted::cut_shuffles(&mut nodes, &outputs);
         let (region, cost) = schedule::schedule(&nodes, &outputs)?;
         let single = emit::emit(&nodes, &outputs, &region, 1)?;
         let for_speed = (ROWS_PER_INSTRUCTION * cost.nodes).div_ceil(cost.work.max(1));

@@ -13,6 +13,37 @@ pub enum Span {
     Groups { len: usize },
 }
 
+impl Span {
+    /// A job's words, from where the last tile left off. A variate takes `words`.
+    #[inline(always)]
+    pub(super) fn source<S: Simd>(
+        self,
+        s: S,
+        key: Key,
+        context: &Context,
+        (group, job): (usize, Job),
+        words: usize,
+    ) -> Source<S> {
+        let first = context.first.wrapping_add((group * LANES) as u64);
+        let mut source = match self {
+            Self::Groups { len } => Source::groups(s, key, first, len, words),
+            Self::Tile { len } => Source::chunks(s, key, first, len * context.tile, words),
+        };
+        if context.tile > 0 {
+            source.restore(job.part(SCRATCH, 0, STREAM_STATE));
+        }
+        source
+    }
+}
+
+/// Keeps a source's place for the next tile.
+#[inline(always)]
+pub(super) fn carry<S: Simd>(source: &Source<S>, context: &Context, job: Job) {
+    if !context.last_tile {
+        source.save(job.part(SCRATCH, 0, STREAM_STATE));
+    }
+}
+
 pub struct Draw<'a, S> {
     pub s: S,
     pub instruction: &'a Instruction,
@@ -38,17 +69,7 @@ impl<'a, S: Simd> Draw<'a, S> {
         vectorized!(s, {
             let backlog = &mut Backlog::<S, D>::new(s);
             let draw = inlined!(|group: usize, job: Job<'a>| {
-                let first = context.first.wrapping_add((group * LANES) as u64);
-                let state = inlined!(|| job.part(SCRATCH, 0, STREAM_STATE));
-                let mut source = match span {
-                    Span::Groups { len } => Source::groups(s, key, first, len, D::WORDS),
-                    Span::Tile { len } => {
-                        Source::chunks(s, key, first, len * context.tile, D::WORDS)
-                    }
-                };
-                if context.tile > 0 {
-                    source.restore(state());
-                }
+                let mut source = span.source(s, key, context, (group, job), D::WORDS);
                 let part = inlined!(|operand: usize| job.strip(operand.min(D::PARAMETERS)));
                 fill::<S, D, VARYING>(
                     s,
@@ -56,9 +77,7 @@ impl<'a, S: Simd> Draw<'a, S> {
                     [part(1), part(2), part(3)],
                     part(0),
                 );
-                if !context.last_tile {
-                    source.save(state());
-                }
+                carry(&source, context, job);
             });
             instruction.each_job(context, draw);
             backlog.finish();

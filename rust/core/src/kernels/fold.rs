@@ -143,6 +143,25 @@ impl Fold {
     }
 }
 
+/// Feeds `0..count` to the accumulators in turn.
+#[inline(always)]
+pub(super) fn in_turn<T: Copy, const WAYS: usize>(
+    totals: &mut [T; WAYS],
+    count: usize,
+    step: impl Fn(T, usize) -> T,
+) {
+    for round in 0..count / WAYS {
+        for (way, total) in totals.iter_mut().enumerate() {
+            *total = step(*total, round * WAYS + way);
+        }
+    }
+    for (way, total) in totals.iter_mut().enumerate().take(WAYS - 1) {
+        if way < count % WAYS {
+            *total = step(*total, count - count % WAYS + way);
+        }
+    }
+}
+
 /// Feeds the rows of a job's arguments to `WAYS` accumulators in turn.
 #[inline(always)]
 fn interleaved<S: Simd, T: Copy, const WAYS: usize, const N: usize>(

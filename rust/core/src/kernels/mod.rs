@@ -10,6 +10,7 @@ mod fold;
 mod indexing;
 mod linalg;
 mod network;
+mod resample;
 mod select;
 mod sort;
 
@@ -17,6 +18,7 @@ pub use contract::{Block, Terms};
 pub use draw::Span;
 pub use elementwise::{Foreign, Function};
 pub use fold::{FOLD_STATE, Fold, Short};
+pub use resample::{Resample, Shuffle};
 pub use sort::Sorter;
 
 use crate::memory::{Memory, Strip, Strips};
@@ -61,17 +63,12 @@ pub enum Kernel {
         from: usize,
         uniform: bool,
     },
-    GatherSum {
-        from: usize,
-    },
+    Resample(Resample, Span),
     Scatter {
         to: usize,
         add: bool,
     },
-    /// `of_values` where it shuffles its second argument, and not the positions.
-    Shuffle {
-        of_values: bool,
-    },
+    Shuffle(Shuffle, Span),
     Sort(Arc<Sorter>),
     ArgSort(Arc<Sorter>),
     Solve {
@@ -177,9 +174,9 @@ impl Instruction {
             Kernel::Scan(fold) => fold.scan(s, self, context),
             &Kernel::Contract { block, tiled } => block.run(s, self, context, tiled),
             &Kernel::Gather { from, uniform } => indexing::gather(s, self, context, from, uniform),
-            &Kernel::GatherSum { from } => indexing::gather_sum(s, self, context, from),
+            &Kernel::Resample(resample, span) => resample.run(s, self, context, span),
             &Kernel::Scatter { to, add } => indexing::scatter(s, self, context, to, add),
-            &Kernel::Shuffle { of_values } => indexing::shuffle(s, self, context, of_values),
+            &Kernel::Shuffle(shuffle, span) => shuffle.run(s, self, context, span),
             Kernel::Sort(sorter) => sorter.sort(s, self, context),
             Kernel::ArgSort(sorter) => sorter.argsort(s, self, context),
             &Kernel::Solve { columns } => linalg::solve(s, self, context, columns),

@@ -2,7 +2,7 @@
 
 use super::network::{Network, PADDING};
 use super::{Context, Instruction, SCRATCH, for_each_job, select};
-use crate::memory::Steps;
+use crate::memory::{Named, Steps};
 use crate::simd::*;
 use std::ops::RangeInclusive;
 
@@ -93,7 +93,7 @@ impl Sorter {
             if !sort() {
                 return;
             }
-            source.gather(s, (out, &mut Steps::default()), keys.slice(0, job.len));
+            Named::new(s, source, &mut Steps::default()).gather(out, keys.slice(0, job.len));
             let (mut before, mut ties) = (Words::splat(s, 0), Words::splat(s, 0));
             let mut misplaced = Mask::splat(s, false);
             for row in 0..job.len {

@@ -61,6 +61,7 @@ impl<S: Simd> WithSampler<S> for OneDraw<'_, S> {
                 // Spare lanes go on reading the stream, which ends here anyway.
                 source.each_word(
                     LANES * D::WORDS,
+                    D::HALVES,
                     inlined!(|place: usize, word: Words<S>| {
                         words[place % D::WORDS].0[place / D::WORDS] = word[0];
                     }),

@@ -26,67 +26,8 @@ static INVERSE_FACTORIALS: [f64; INVERT_UP_TO] = {
 };
 
 #[inline(always)]
-fn between<S: Simd>(value: Floats<S>, low: f64, high: f64) -> Mask<S> {
+pub(super) fn between<S: Simd>(value: Floats<S>, low: f64, high: f64) -> Mask<S> {
     value.simd_ge(low) & value.simd_le(high)
-}
-
-/// Whole numbers from `low` up to but not including `high`.
-#[derive(Clone, Copy)]
-pub struct Integers<S: Simd> {
-    low: Floats<S>,
-    range: Floats<S>,
-    /// Whether 32 bits will nearly always settle every lane.
-    narrow: bool,
-}
-
-impl<S: Simd> Sampler<S> for Integers<S> {
-    const PARAMETERS: usize = 2;
-    const WORDS: usize = 1;
-
-    #[inline(always)]
-    fn new([low, high, _]: [Floats<S>; MAX_PARAMETERS]) -> Self {
-        let range = high - low;
-        Self { low, range: choose(between(range, 1.0, MAX_COUNT), range, f64::NAN), narrow: false }
-    }
-
-    #[inline(always)]
-    fn short_cut(self) -> Option<Self> {
-        let (s, low, range) = (self.low.simd, self.low[0], self.range[0]);
-        let alike = (self.low.simd_eq(low) & self.range.simd_eq(range)).all_true();
-        let small = |value: f64| f64::from(value as i32) == value;
-        let narrow = alike && small(low) && small(range) && range <= f64::from(1 << 20);
-        narrow.then_some(Self { low: splat(s, low), range: splat(s, range), narrow })
-    }
-
-    /// Lemire's (2019) method, with a fused multiply-add giving the product's low bits.
-    #[inline(always)]
-    fn sample(&self, bits: &mut Bits<S>) -> Floats<S> {
-        if self.narrow && !bits.careful {
-            const HALF: u64 = u32::MAX as u64;
-            let range = (self.range + ROUNDER).to_bits() & HALF;
-            // The other twenty bits would add less than `range` to the product.
-            let most = (bits.word().load(bits.s) >> 32) * range + (range - 1);
-            bits.require(signed_bits(most & HALF).simd_gt(signed_bits(range - 1)));
-            return Floats::from_bits(most >> 32 | ROUNDER.to_bits()) + (self.low - ROUNDER);
-        }
-        let (u, range) = (bits.uniform(), self.range);
-        let mut whole = (u * range).floor();
-        let mut fair = !fma(u, range, -whole).simd_lt(range * (1.0 / MAX_COUNT));
-        if bits.careful {
-            whole = patched(whole, fair, move |lane| Self::exactly(u[lane], range[lane]));
-            fair = !whole.simd_lt(0.0);
-        }
-        bits.require(fair);
-        self.low + whole
-    }
-}
-
-impl<S: Simd> Integers<S> {
-    /// The whole part of `u * range`, or −1 for the few `u` that would bias it.
-    fn exactly(u: f64, range: f64) -> f64 {
-        let (product, words) = ((u * MAX_COUNT) as u128 * range as u128, MAX_COUNT as u128);
-        if product % words < words % range as u128 { -1.0 } else { (product / words) as f64 }
-    }
 }
 
 /// Binomial(1, p), with the same draws as [`Binomial`] gives for it.

@@ -44,21 +44,20 @@ pub fn fill<'a, S: Simd, D: Sampler<S>, const VARYING: bool>(
             let sampler = if VARYING { sampler_at(row) } else { fixed };
             out.set(row, sampler.sample(&mut Bits::new(s, &[word.into()], false)));
         });
-        return source.each_word(out.rows(), draw);
+        return source.each_word(out.rows(), D::HALVES, draw);
     }
-    let quicker = if VARYING { None } else { fixed.short_cut() };
     let mut start = 0;
     while start < out.rows() {
         let rows = (STAGE / D::WORDS).min(out.rows() - start);
         let batch = out.slice(start, rows);
-        let listed = if let Some(quicker) = quicker {
-            hurry_unstaged(s, source, stage, batch, quicker)
+        let words = &mut stage.words[..rows * D::WORDS];
+        if D::HALVES {
+            source.fill::<true>(words)
         } else {
-            source.fill(&mut stage.words[..rows * D::WORDS]);
-            let sampler =
-                inlined!(|row: usize| if VARYING { sampler_at(start + row) } else { fixed });
-            hurry(s, stage, batch, sampler)
+            source.fill::<false>(words)
         };
+        let sampler = inlined!(|row: usize| if VARYING { sampler_at(start + row) } else { fixed });
+        let listed = hurry(s, stage, batch, sampler);
         if listed > 0 {
             hand_over(stage, listed, backlog, (parameters, out), start);
         }
@@ -66,24 +65,7 @@ pub fn fill<'a, S: Simd, D: Sampler<S>, const VARYING: bool>(
     }
 }
 
-/// Makes a hurried attempt at a row, and lists it if it is unsettled. Says whether it did.
-#[inline(always)]
-fn attempt<S: Simd, D: Sampler<S>>(
-    (s, sampler, words): (S, D, &[WordRow]),
-    (out, row): (Strip, usize),
-    (unsettled, listed): (&mut [[u8; 2]; STAGE], &mut usize),
-) -> bool {
-    let mut bits = Bits::new(s, words, false);
-    out.set(row, sampler.sample(&mut bits));
-    let lists = !bits.settled.all_true();
-    if lists {
-        unsettled[*listed % STAGE] = [row as u8, !bits.settled.to_bitmask() as u8];
-        *listed += 1;
-    }
-    lists
-}
-
-/// Attempts each row from the staged words. Returns how many it listed.
+/// Makes a hurried attempt at each row from the staged words. Returns how many it listed as unsettled.
 #[inline(always)]
 fn hurry<S: Simd, D: Sampler<S>>(
     s: S,
@@ -93,28 +75,13 @@ fn hurry<S: Simd, D: Sampler<S>>(
 ) -> usize {
     let mut listed = 0;
     for row in 0..out.rows() {
-        let words = &words[row * D::WORDS..][..D::WORDS];
-        attempt((s, sampler_at(row), words), (out, row), (unsettled, &mut listed));
-    }
-    listed
-}
-
-/// The same for a short cut, which stages only the words of the rows that it lists.
-#[inline(always)]
-fn hurry_unstaged<S: Simd, D: Sampler<S>>(
-    s: S,
-    source: &mut Source<S>,
-    Stage { words, unsettled }: &mut Stage,
-    out: Strip,
-    sampler: D,
-) -> usize {
-    let mut listed = 0;
-    let draw = inlined!(|row: usize, word: Words<S>| {
-        if attempt((s, sampler, &[word.into()]), (out, row), (unsettled, &mut listed)) {
-            words[row] = word.into();
+        let mut bits = Bits::new(s, &words[row * D::WORDS..][..D::WORDS], false);
+        out.set(row, sampler_at(row).sample(&mut bits));
+        if !bits.settled.all_true() {
+            unsettled[listed % STAGE] = [row as u8, !bits.settled.to_bitmask() as u8];
+            listed += 1;
         }
-    });
-    source.each_word(out.rows(), draw);
+    }
     listed
 }
 

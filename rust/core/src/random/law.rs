@@ -4,6 +4,7 @@ use super::WithSampler;
 use super::continuous::*;
 use super::discrete::*;
 use super::gamma::*;
+use super::integers::Integers;
 use crate::simd::Simd;
 use crate::{Result, require};
 

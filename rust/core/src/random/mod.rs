@@ -11,6 +11,7 @@ mod continuous;
 mod discrete;
 mod fill;
 mod gamma;
+mod integers;
 mod law;
 mod stream;
 mod ziggurat;
@@ -19,14 +20,14 @@ pub use alone::draw_one;
 pub use backlog::Backlog;
 pub use bits::Bits;
 pub use fill::{Stage, fill};
+pub use integers::{Integers, hurried_positions};
 pub use law::{Law, MAX_PARAMETERS};
 pub use stream::{CHUNK, Key, STREAM_STATE, Source};
 
 use crate::simd::*;
-use std::cell::Cell;
 
 /// Changes whenever a seed would give other draws.
-pub const STREAM_VERSION: u32 = 2;
+pub const STREAM_VERSION: u32 = 3;
 
 /// A distribution, ready to draw from: its parameters and whatever follows from them.
 ///
@@ -37,15 +38,10 @@ pub trait Sampler<S: Simd>: Copy {
     const WORDS: usize;
     /// Whether it settles every lane from one word, so that the words need not be kept.
     const DIRECT: bool = false;
+    /// Whether it makes do with the low half of one word, and a hash of the whole.
+    const HALVES: bool = false;
     fn new(parameters: [Floats<S>; MAX_PARAMETERS]) -> Self;
     fn sample(&self, bits: &mut Bits<S>) -> Floats<S>;
-
-    /// A way to the same variates that is so simple that the stream stays in registers beside it.
-    /// It takes one word.
-    #[inline(always)]
-    fn short_cut(self) -> Option<Self> {
-        None
-    }
 }
 
 /// Work that is written once for any sampler; [`Law::apply`] supplies the sampler.
@@ -55,10 +51,3 @@ pub trait WithSampler<S: Simd> {
 
 /// The most words that a variate takes.
 const MAX_WORDS: usize = 4;
-/// One step of the inside-out Fisher-Yates shuffle: `new` takes a picked place, whose holder moves
-/// to the end.
-#[inline(always)]
-pub fn shuffle_step<T: Copy>(end: &Cell<T>, picked: &Cell<T>, new: T) {
-    end.set(picked.get());
-    picked.set(new);
-}

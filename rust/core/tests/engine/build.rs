@@ -176,7 +176,7 @@ impl<'a> Builder<'a> {
             13 => {
                 let (len, add) = (self.pick(&[1, 5, rows]), self.below(2) == 0);
                 let mut args = self.views(1, [a, len, b, 1]);
-                if n == 1 && b == 1 {
+                if b == 1 && self.below(3) > 0 {
                     args[0] = self.view_with([a, len, 1, 1], [0, 1, 0, 0]);
                 }
                 args.push(self.drawn(Law::Integers, &[0.0, len as f64], along));
@@ -215,14 +215,21 @@ impl<'a> Builder<'a> {
             }
             20 => self.series(few),
             21 => {
-                let (line, bounds) = ([1, rows, 1, 1], (1..=rows).map(|end| end as f64).collect());
-                let bounds = whole(self.add(Op::Const(bounds), line, vec![]), line);
-                let args = vec![self.number(0.0), bounds];
-                let picks =
-                    whole(self.push(draw(Law::Integers, self.nodes.len(), line, args)), line);
-                let order = whole(self.add(Op::Shuffle, line, vec![picks]), line);
-                let args = vec![self.view(line), order];
-                self.add(Op::Gather { from: rows }, line, args);
+                let dims = self.pick(&[[1, rows, 1, 1], [rows, few, 1, 1], [few, rows, 1, 1]]);
+                let (key, [_, n, ..]) = (Key([4, 5, 6]).draw(self.nodes.len() as u64), dims);
+                let count = match self.below(3) {
+                    0 => strided(
+                        self.drawn(Law::Integers, &[0.0, n as f64 + 1.0], [1; 4]).node,
+                        0,
+                        [0; 4],
+                    ),
+                    _ => self.number(n as f64),
+                };
+                let order = self.add(Op::Shuffle { key, settled: n }, dims, vec![count]);
+                let args = vec![self.view_with([1, n, 1, 1], [0, 1, 0, 0]), whole(order, dims)];
+                let shuffled = self.add(Op::Gather { from: n }, dims, args);
+                let first = [1 + self.below(n), 1, 1, 1];
+                self.add(Op::Map(Function::Copy), first, vec![whole(shuffled, first)]);
             }
             17 => self.iteration(flat),
             18 => {
@@ -322,7 +329,7 @@ impl<'a> Builder<'a> {
             (Op::Assemble(vec![]), 0),
             (Op::Gather { from: len }, 2),
             (Op::Scatter { to: len, add: true }, 3),
-            (Op::Shuffle, 1),
+            (Op::Shuffle { key: Key([0; 3]), settled: dims[1] }, 1 + earlier % 2),
             (Op::Sort, 1),
             (Op::ArgSort, 1),
             (Op::Solve, 2),

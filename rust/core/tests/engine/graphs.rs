@@ -4,7 +4,7 @@ use crate::{AWKWARD, bits, checks, seeded};
 use estimand_core::compile::Plan;
 use estimand_core::graph::{Node, NodeId, Op, Output};
 use estimand_core::kernels::{Fold, Foreign, Function, Inputs};
-use estimand_core::random::Law;
+use estimand_core::random::{Key, Law};
 use estimand_core::simd::Isa;
 use proptest::prelude::*;
 use std::sync::Arc;
@@ -179,6 +179,31 @@ fn fusing_any_two_steps_changes_no_bit() {
                 assert!(fused == apart, "{inner:?} in the slots {slots:b}");
             }
         }
+    }
+}
+
+/// With so many positions, the first 32 bits leave a few in every run undecided.
+#[test]
+fn long_resamples_and_shuffles_are_those_of_a_draw_of_integers() {
+    let (len, key) = (300_001, Key([1, 2, 3]).draw(0));
+    let (line, ends) = ([1, len, 1, 1], [0.0, len as f64]);
+    let end = |slot| strided(0, slot, [0; 4]);
+    let nodes = [
+        Node { op: Op::Const(ends.into()), dims: [2, 1, 1, 1], args: vec![] },
+        Node { op: Op::Const((0..len).map(|at| at as f64).collect()), dims: line, args: vec![] },
+        draw(Law::Integers, 0, line, vec![end(0), end(1)]),
+        Node {
+            op: Op::Gather { from: len },
+            dims: line,
+            args: vec![whole(1, line), whole(2, line)],
+        },
+        Node { op: Op::Shuffle { key, settled: len }, dims: line, args: vec![end(1)] },
+    ];
+    for (made, meant) in [(3, 2), (4, 4)] {
+        let found = run(&plan(&nodes, [made]), 0, 3).remove(2);
+        let wanted =
+            expected(&nodes[meant], &[&ends], 2).into_iter().flatten().map(|(value, _)| value);
+        assert!(wanted.eq(found), "node {made} differs");
     }
 }
 

@@ -2,7 +2,7 @@
 
 use estimand_core::graph::{Dims, Layout, Node, Op};
 use estimand_core::kernels::{Fold, Function};
-use estimand_core::random::draw_one;
+use estimand_core::random::{Law, draw_one};
 use estimand_core::simd::Isa;
 
 /// An element's value, and how far rounding may move it.
@@ -125,6 +125,14 @@ pub fn expected(node: &Node, earlier: &[&[f64]], replication: u64) -> Vec<Option
             if draw_one(isa, law, key, replication, &parameters, &mut out).is_err() {
                 return Vec::new();
             }
+        }
+        &Op::Shuffle { key, .. } => {
+            let lows: Vec<_> = (0..out.len()).map(|i| (i % n) as f64).collect();
+            let highs: Vec<_> = lows.iter().map(|low| args[0][0].max(low + 1.0)).collect();
+            let (isa, mut picks) = (Isa::supported()[0], lows.clone());
+            draw_one(isa, Law::Integers, key, replication, &[&lows, &highs], &mut picks).unwrap();
+            out = lows;
+            picks.iter().enumerate().for_each(|(i, &pick)| out.swap(i, i - i % n + pick as usize));
         }
         _ => return Vec::new(),
     }

@@ -81,7 +81,7 @@ fn the_wrong_number_of_parameters_is_an_error() {
     }
 }
 
-/// Constant parameters let one job serve every group, and let integers take their short cut.
+/// Constant parameters let one job serve every group.
 #[test]
 fn constant_parameters_give_the_draws_of_a_lone_replication() {
     let usual = Law::ALL.iter().map(|&law| (law, usual_parameters(law)));
