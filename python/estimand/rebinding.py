@@ -10,7 +10,7 @@ from functools import partial
 from types import CellType, FunctionType, MethodType, ModuleType
 from typing import Any
 
-from estimand.source import cell_values, facts, is_user_class, is_user_function, parts_of
+from estimand.source import ATOMS, cell_values, facts, is_user_class, is_user_function, parts_of
 
 
 class Rebinder:
@@ -31,7 +31,7 @@ class Rebinder:
         """Told of each function, container and object once it has been copied."""
 
     def __call__(self, thing: Any) -> Any:
-        if isinstance(thing, int | float | str | None):
+        if isinstance(thing, ATOMS):
             return thing
         if id(thing) not in self._copies:
             copy = self.replace(thing)

@@ -22,6 +22,7 @@ _NOTHING = Fields(None, None, None, None, None, None)
 _FIELD_NAMES = frozenset(FIELDS)
 # What a field holds where it was not given.
 ABSENT = Fields(_core.OMITTED, *[float("nan")] * 5)
+_ABSENT_ROW = np.array(ABSENT)
 
 
 class ResultError(TypeError):
@@ -187,15 +188,16 @@ class Record:
     ) -> None:
         """Fills the estimator's cells in these rows from what it returned for each."""
         cells = self.cells_of[estimator]
+        # A slice is far quicker to write through than a list of every row.
+        where = slice(None) if len(rows) == len(records) else rows
         for cell in cells:
-            for field, absent in enumerate(ABSENT):
-                records[rows, cell.columns(field)] = absent
+            records[where, cell.all_columns] = _ABSENT_ROW.repeat(cell.size)
         shapes = {cell.shape for cell in cells}
         columns = _columns(returned, self.truths, shapes.pop()) if len(shapes) == 1 else None
         if columns is not None:
             for cell in cells:
                 for field, column in columns.items():
-                    records[rows, cell.columns(field)] = column
+                    records[where, cell.columns(field)] = column
             return
         for row, result in zip(rows, returned, strict=True):
             results = read_results(estimator, result, self.truths)

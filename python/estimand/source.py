@@ -18,6 +18,8 @@ _TRACED_PARTS = tuple(
 )
 _LIBRARIES = (_PACKAGE, "<frozen", sysconfig.get_path("stdlib"))
 
+# What has no parts.
+ATOMS = (int, float, str, type(None))
 # A container longer than this is taken to hold data, not functions or generators.
 _LONGEST_SEARCHED = 1000
 
@@ -179,7 +181,7 @@ def reachable(*roots: Any) -> list[Any]:
     pending = list(roots)
     while pending:
         thing = pending.pop()
-        if id(thing) in found or isinstance(thing, int | float | str | None):
+        if id(thing) in found or isinstance(thing, ATOMS):
             continue
         found[id(thing)] = thing
         if is_user_function(thing) and not names >= facts(thing.__code__).names:

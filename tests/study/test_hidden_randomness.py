@@ -9,6 +9,7 @@ from numpy.random import normal as imported_normal
 from scipy import stats
 
 import estimand as es
+from estimand.randomness.hidden import state_of
 
 pytestmark = pytest.mark.filterwarnings("ignore::estimand.FallbackWarning")
 GENERATOR, LEGACY, OWN = np.random.default_rng(5), np.random.RandomState(5), random.Random(5)
@@ -133,3 +134,12 @@ def test_a_function_that_changes_outside_state_runs_for_every_replication():
 
     result = es.simulate(lambda rng: rng.random(), records, reps=300, seed=1)
     assert result.engines["records"] == "python" and seen == set(result.replicates().value)
+
+
+def test_a_remembered_state_follows_every_move_of_a_twister():
+    standard, legacy = random.Random(1), np.random.RandomState(1)
+    # Enough to refill the words, with spare normals made and used up on the way.
+    for _ in range(700):
+        standard.gauss(0, 1), legacy.normal()
+        assert state_of(standard) == standard.getstate()
+        np.testing.assert_equal(state_of(legacy), legacy.get_state(legacy=False))

@@ -88,6 +88,7 @@ class _Compiler:
             and not filtered_frame
         ):
             scenario.data_outputs = transfer.data_outputs(graph, data, model_status)
+        graph.finish()
 
     @property
     def _can_pilot(self) -> bool:
@@ -172,15 +173,11 @@ class _Compiler:
         return trace.status
 
 
-def _close(a: Any, b: Any, scale: float) -> bool:
+def _close(a: Any, b: Any, scale: float, nans_alike: bool = True) -> bool:
     with np.errstate(invalid="ignore"):
-        return bool(
-            (
-                (np.abs(a - b) <= TOLERANCE * np.abs(b) + 1e-9 * scale)
-                | (a == b)
-                | ((a != a) & (b != b))
-            ).all()
-        )
+        near = np.abs(a - b) <= TOLERANCE * np.abs(b) + 1e-9 * scale
+    same = (a == b) | ((a != a) & (b != b)) if nans_alike else a.view(int) == b.view(int)
+    return bool((near | same).all())
 
 
 def _disagreeing(probe: Probe) -> list[str]:
@@ -194,6 +191,9 @@ def _disagreeing(probe: Probe) -> list[str]:
         record.write(name, [returned[row] for row in rows], python, rows)
         python[:, record.status[name]] = [isinstance(result, Raised) for result in returned]
     scenario.score(replications, python, sets)
+    python[:, 0] = 0
+    if not scenario.refusals and _close(native, python, 0.0, nans_alike=False):
+        return []
     ran, scale, wrong = native[:, 0] == 0, _scale(sets[0]), []
     for name, truth in scenario.truths.items():
         columns = record.truths[name].columns

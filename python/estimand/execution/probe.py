@@ -50,7 +50,9 @@ def probe(design: Design, parameters: Parameters, seed: int, streams: str) -> Pr
     is_array = [bool(getattr(value, "ndim", 0)) for value in first.values]
     estimators, returned, cells = {}, {}, {}
     for name, function in design.estimators.items():
-        binding = bind_estimator(name, function, first.form, is_array, known)
+        if (entry := (name, first.form, *is_array, *known)) not in design.memo:
+            design.memo[entry] = bind_estimator(name, function, first.form, is_array, known)
+        binding = design.memo[entry]
         estimators[name] = routine = Routine(
             name, function, binding, stream_key(seed, streams, "estimator", name)
         )
@@ -81,8 +83,8 @@ def probe(design: Design, parameters: Parameters, seed: int, streams: str) -> Pr
 def _warn_if_reseeded(model: Routine, sets: list[DataSet]) -> None:
     """A model that draws nothing at all is left alone: its data may be fixed on purpose."""
     if (
-        seeds_itself(model.function)
-        and not 0 < model.rng.streams.ordinal < SEEDED
+        not 0 < model.rng.streams.ordinal < SEEDED
+        and seeds_itself(model.function)
         and len({describe(one.values) for one in sets}) == 1
     ):
         warn(

@@ -135,9 +135,14 @@ class Scenario:
 
     def blank(self, count: int) -> NDArray[Any]:
         """Records in which everything is still to be done."""
-        records = np.full((count, self.record.width), np.nan)
-        records[:, [0, *self.record.status.values()]] = _core.REPLAY
-        return records
+        return self._blank.repeat(count, axis=0)
+
+    @cached_property
+    def _blank(self) -> NDArray[Any]:
+        record = np.full((1, self.record.width), np.nan)
+        for column in (0, *self.record.status.values()):
+            record[0, column] = _core.REPLAY
+        return record
 
     def records(self, first: int, count: int, log: Log) -> NDArray[Any]:
         records = self.blank(count)

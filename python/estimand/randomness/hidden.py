@@ -16,7 +16,8 @@ _KINDS = (np.random.Generator, np.random.RandomState, random.Random)
 _GLOBAL = [np.random.mtrand._rand, vars(random)["_inst"]]
 # A Mersenne Twister is 624 words and a position.
 _TWISTER_BYTES = 625 * 4
-_last_twister: dict[bytes, Any] = {}
+# For Python's twisters and NumPy's: the memory of the last one read, and its state.
+_last_states: dict[bool, tuple[Any, Any]] = {}
 
 
 def _within(thing: Any, depth: int = 2) -> list[Any]:
@@ -36,21 +37,28 @@ def _within(thing: Any, depth: int = 2) -> list[Any]:
     ]
 
 
+def _twister_memory(generator: Any) -> Any:
+    """What a standard Mersenne Twister holds, which is far quicker to read than its state."""
+    if type(generator) is random.Random:
+        start = id(generator) + object.__basicsize__
+        return ctypes.string_at(start, _TWISTER_BYTES), vars(generator)["gauss_next"]
+    if type(bits := getattr(generator, "_bit_generator", None)) is np.random.MT19937:
+        return ctypes.string_at(bits.ctypes.state_address, _TWISTER_BYTES)
+    return None
+
+
 def state_of(generator: Any) -> Any:
-    if isinstance(generator, random.Random):
-        return generator.getstate()
     if isinstance(generator, np.random.Generator):
         return generator.bit_generator.state
-    if type(bits := generator._bit_generator) is not np.random.MT19937:
-        return generator.get_state(legacy=False)
-    # NumPy takes longer to copy this state than a small function takes to trace.
-    memory = ctypes.string_at(bits.ctypes.state_address, _TWISTER_BYTES)
-    if (state := _last_twister.get(memory)) is None:
-        state = generator.get_state(legacy=False)
-        _last_twister.clear()
-        # A spare normal can be used up with no change to that memory.
-        if not state["has_gauss"]:
-            _last_twister[memory] = state
+    memory, is_standard = _twister_memory(generator), isinstance(generator, random.Random)
+    last_memory, state = _last_states.get(is_standard, (None, None))
+    if memory is None or memory != last_memory:
+        state = generator.getstate() if is_standard else generator.get_state(legacy=False)
+        # NumPy's spare normal can be used up with no change to that memory.
+        _last_states[is_standard] = (
+            memory if is_standard or not state["has_gauss"] else None,
+            state,
+        )
     return state
 
 
@@ -62,8 +70,10 @@ def _set_state(generator: Any, state: Any) -> None:
 
 
 def _same(a: Any, b: Any) -> bool:
+    if a is b:
+        return True
     if isinstance(a, dict):
-        return a is b or all(_same(a[key], b[key]) for key in a)
+        return all(_same(a[key], b[key]) for key in a)
     return a.tobytes() == b.tobytes() if isinstance(a, np.ndarray) else a == b
 
 
@@ -80,6 +90,8 @@ class HiddenGenerators:
     def restore(self, saved: list[Any]) -> bool:
         """Says whether one moved that was not being seeded; from now on it will be."""
         moved = [index for index, state in enumerate(self.save()) if not _same(state, saved[index])]
+        if not moved:
+            return False
         for index in moved:
             _set_state(self.generators[index], saved[index])
         known, self.in_use = len(self.in_use), sorted({*self.in_use, *moved})

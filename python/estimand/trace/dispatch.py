@@ -254,7 +254,7 @@ def _unwrap_types(value: Any) -> Any:
 def call(function: Any, args: Any, options: dict[str, Any]) -> Any:
     path = current()
     path.count_operation()
-    key = memo.key_of(function, args, options)
+    key = memo.key_of(function, args, options) if memo.may_pay(path) else None
     if key is None:
         return _call(function, args, options)
     return memo.recalled(

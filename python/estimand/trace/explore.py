@@ -224,6 +224,8 @@ class Explorer:
     def _join(
         self, code: Callable[[Node], float], only_status: bool = False
     ) -> tuple[dict[Hashable, Ref], Ref | None]:
+        if self.root.outputs is not None:
+            return self.root.outputs.refs, self.root.status
         graph = self.graph
         leaves = [leaf.refs for leaf in _leaves(self.root)]
         shapes = (
@@ -264,8 +266,6 @@ class Explorer:
                 return Ref.whole(graph.add("Branch", None, yes.shape, views), yes.shape), None
             return yes or no, graph.map("Select", node.guard, yes_dead or zero, no_dead or zero)
 
-        if self.root.outputs is not None:
-            return shared, self.root.status
         row, dead = joined(self.root)
         assert row is not None
         start = 1

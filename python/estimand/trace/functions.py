@@ -220,9 +220,10 @@ def _call_on(data: TracedData, sandbox: Sandbox, function: Any, binding: Binding
 def _flat_ref(value: Any, shape: Shape, check: Callable[[Shape], object]) -> Ref:
     if isinstance(value, Selection) and len(shape) == 1:
         value = fixed(value, shape[0])
-    if not isinstance(value, Traced | list | int | float | np.number | np.bool_ | np.ndarray):
+    if not isinstance(value, (Traced, list, int, float, np.number, np.bool_, np.ndarray)):
         refuse(f"it returns a {type(plain(value)).__name__}")
-    values = array(call(np.asarray, (value,), {}) if isinstance(value, Traced) else value)
+    is_container = isinstance(value, Traced) and type(value) is not Array
+    values = array(call(np.asarray, (value,), {}) if is_container else value)
     check(values.shape)
     return current().graph.flat(values.ref.broadcast(shape))
 

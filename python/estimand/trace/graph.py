@@ -59,9 +59,9 @@ class Ref(NamedTuple):
     def merged(self, start: int = 0, stop: int | None = None) -> int | None:
         """The one stride that steps through these axes in row-major order, if there is one."""
         stride = expected = None
-        axes = zip(self.shape[start:stop], self.strides[start:stop], strict=True)
-        for dim, step in reversed(list(axes)):
-            if dim > 1:
+        for axis in reversed(range(len(self.shape))[start:stop]):
+            if (dim := self.shape[axis]) > 1:
+                step = self.strides[axis]
                 if stride is None:
                     stride = step
                 elif step != expected:
@@ -90,6 +90,10 @@ class Graph:
 
     def __getstate__(self) -> dict[str, Any]:
         return {"nodes": self.nodes, "errors": self.errors}
+
+    def finish(self) -> None:
+        """Drops what only tracing needs."""
+        self.__dict__ = self.__getstate__()
 
     def add(self, op: str, detail: Any, dims: Shape, views: Sequence[Any] = ()) -> int:
         node = (op, detail, (*dims, 1, 1, 1, 1)[:RANK], tuple(views))
@@ -156,7 +160,9 @@ class Graph:
         return copied
 
     def flat(self, ref: Ref) -> Ref:
-        return self.grouped(ref)
+        if (stride := ref.merged()) is None:
+            return self.flat(self.copy(ref))
+        return Ref(ref.node, ref.offset, (prod(ref.shape),), (stride,))
 
     def grouped(self, ref: Ref, *cuts: int) -> Ref:
         """Merges the axes between the cuts, copying only where strides cannot express it."""

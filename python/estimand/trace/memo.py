@@ -16,6 +16,7 @@ _FUNCTIONS = (np.ufunc, type(np.sum), FunctionType, BuiltinFunctionType, MethodD
 _CHEAP = (operator.getitem, operator.setitem, len)
 _NUMBERS = (int, float, bool, str, type(None), np.float64, np.int64, np.int32)
 _LONGEST_LIST, _LONGEST_KNOWN = 16, 4096
+_SHORT_FUNCTION = 32
 
 
 def _identity(value: Any) -> Any:
@@ -38,6 +39,11 @@ def _identity(value: Any) -> Any:
 def _all_of(label: Any, values: Any) -> Any:
     identities = (label, *map(_identity, values))
     return None if None in identities else identities
+
+
+def may_pay(path: Path) -> bool:
+    """A short function with no branches seldom repeats a call."""
+    return bool(path.script or path.decisions) or path.operations > _SHORT_FUNCTION
 
 
 def key_of(function: Any, args: Any, options: dict[str, Any]) -> Hashable | None:
