@@ -281,3 +281,26 @@ def test_uniforms_have_52_random_bits(rng):
     words = (rng.random(100_000) * 2**52).astype(np.int64)
     ones = (words[:, None] >> np.arange(52) & 1).sum(axis=0)
     assert special.chdtrc(52, ((ones - 50_000) ** 2 / 25_000).sum()) > ALPHA
+
+
+@pytest.mark.parametrize("high", [4, 1000, 2**24, 2**26 + 4, 2**40])
+def test_integers_that_share_a_word_are_independent(rng, high):
+    pairs = rng.integers(0, high, (200_000, 2))
+    for digits in (pairs * 4 // high, pairs % 4):
+        counts = np.bincount(digits @ [4, 1], minlength=16)
+        assert fit_counts(counts, np.full(16, 1 / 16)) > ALPHA
+
+
+@pytest.mark.parametrize(("population", "count"), [(25, 10), (40, 40), (90, 90), (1000, 50)])
+def test_every_item_is_as_likely_at_the_end_of_a_sample(population, count):
+    result = es.simulate(
+        lambda rng: rng.choice(population, count, replace=False),
+        {"last": lambda x: x[-1], "distinct": lambda x: len(np.unique(x))},
+        reps=50_000,
+        seed=1,
+        engine="native",
+    )
+    values = result.replicates().groupby("estimator").value
+    assert set(values.get_group("distinct")) == {count}
+    counts = np.bincount(values.get_group("last").astype(int), minlength=population)
+    assert fit_counts(counts, np.full(population, 1 / population)) > ALPHA

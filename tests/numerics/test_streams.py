@@ -74,7 +74,7 @@ def test_neighbouring_seeds_share_no_data_set():
 
 
 # A change here changes users' results for the same seed, so STREAM_VERSION must change with it.
-RECORDED = {3: "27fa1f89c2db8fdf"}
+RECORDED = {3: "5824fb1fa2c8e96c"}
 LAWS = {
     "StandardUniform": (), "Uniform": (1, 3), "StandardNormal": (), "Normal": (1, 2),
     "LogNormal": (0, 1), "Cauchy": (), "Exponential": (2,), "Laplace": (0, 1), "Logistic": (0, 1),

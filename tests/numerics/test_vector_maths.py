@@ -82,6 +82,24 @@ def test_special_values_are_numpys(name):
     np.testing.assert_allclose(natively(name, *arguments), wanted, rtol=1e-15, atol=1e-307)
 
 
+GAMMAS = {
+    "Gammaln": (lambda x: mpmath.loggamma(x).real, special.gammaln),
+    "Digamma": (mpmath.digamma, special.digamma),
+    "Trigamma": (lambda x: mpmath.psi(1, x), lambda x: special.polygamma(1, x)),
+}
+
+
+@pytest.mark.parametrize("name", GAMMAS)
+def test_the_gamma_functions(name):
+    exact, scipys = GAMMAS[name]
+    x = np.r_[even(0, 3), even(0, 25), sizes(-100, 100), even(-30, 0)][::5]
+    with mpmath.workprec(100):
+        wanted = [float(exact(mpmath.mpf(point))) for point in x]
+    np.testing.assert_allclose(natively(name, x), wanted, rtol=2e-15, atol=1e-14)
+    ends = SPECIAL[(np.abs(SPECIAL) > 1e-300) | ~(np.abs(SPECIAL) > 0)]
+    np.testing.assert_allclose(natively(name, ends), scipys(ends), rtol=1e-13)
+
+
 def test_students_distribution_function():
     df = np.r_[np.ceil(even(0, 60)), sizes(-1, 3), sizes(3, 9)][::5]
     t = np.r_[even(-6, 6), signed(-8, 1.5), even(-8, 8)][::5]
@@ -121,3 +139,39 @@ def test_critical_values_where_df_differs_in_each_replication():
     )
     wanted = stats.t.isf(0.025, result.replicates().value).mean()
     assert result.summary().width[0] / 2 == pytest.approx(wanted, rel=1e-11)
+
+
+STATISTICS = np.r_[-1, 0, 1e-300, 10 ** np.linspace(-6, 4, 150), 1e300, np.inf, np.nan]
+
+
+def in_a_study(function):
+    """The function's native values at `STATISTICS`. NaN becomes -1."""
+    result = es.simulate(
+        lambda rng: STATISTICS + 0 * rng.random(),
+        lambda x: np.nan_to_num(function(x), nan=-1),
+        reps=2,
+        engine="native",
+    )
+    return result.replicates().value.to_numpy()[::2]
+
+
+@pytest.mark.parametrize("df", [1, 2, 3, 4, 7.0, 19, 50, 99, 100, 101, 2.5])
+def test_tails_of_chi_square(df):
+    wanted = np.nan_to_num(special.chdtrc(df, STATISTICS), nan=-1)
+    found = in_a_study(lambda x: special.chdtrc(df, x))
+    np.testing.assert_allclose(found, wanted, rtol=1e-11, atol=1e-300)
+
+
+@pytest.mark.parametrize("above", [1, 2, 3, 4, 9, 30, 99, 100])
+@pytest.mark.parametrize("below", [0.5, 1, 8, 44.5, 1000, 100_000])
+def test_tails_of_f(above, below):
+    def exact(ratio):
+        share = mpmath.mpf(below) / (below + above * mpmath.mpf(ratio))
+        return float(mpmath.betainc(below / 2, above / 2, 0, share, regularized=True))
+
+    wanted = np.nan_to_num(special.fdtrc(above, below, STATISTICS), nan=-1)
+    if below < 100:
+        with mpmath.workprec(100):
+            wanted[3:-2:10] = list(map(exact, STATISTICS[3:-2:10]))
+    found = in_a_study(lambda x: special.fdtrc(above, below, x))
+    np.testing.assert_allclose(found, wanted, rtol=1e-9, atol=1e-140)

@@ -310,6 +310,8 @@ stats.median_abs_deviation(x, scale="normal"), stats.median_abs_deviation(X), st
 stats.moment(x, 3), stats.jarque_bera(long)
 stats.rankdata(k), stats.rankdata(np.round(long))
 stats.rankdata(k[b], "min"), stats.rankdata(k, "max")
+special.chdtrc(5, x), special.chdtrc(g + 1, u), special.fdtrc(3, 9, odd), special.fdtrc(4, s, u)
+special.psi(x), special.gammaln(k), special._ufuncs._zeta(2, x), special._ufuncs._zeta(3, u)
 stats.rankdata(k, "dense"), stats.rankdata(k, method="ordinal")
 r = stats.linregress(x, y); r, r.intercept_stderr, stats.linregress(x[b], y[b]).slope
 stats.pearsonr(x, y), stats.spearmanr(k, y), stats.pearsonr(x, y).confidence_interval()

@@ -62,6 +62,9 @@ rng.permutation(6), rng.permutation(x), rng.permutation(X, axis=1)
 rng.permutation(x[b]), rng.permutation(i), rng.permutation(long[long > 0])
 z = x[b]; rng.shuffle(z); z, x
 rng.permuted(X, axis=0), rng.permuted(X)
+rng.permuted(T, axis=1), rng.permuted(np.broadcast_to(long, (20, 70)), axis=-1)
+rng.permutation(long)[:9], rng.permutation(700)[:64], rng.permutation(long[::-1])[68]
+rng.choice(long, (33, 17)).sum(axis=1), rng.choice(long[::-2], 1500).mean(), rng.choice(x, (21, 3))
 rng.shuffle(x); rng.shuffle(X); z = np.arange(4); rng.shuffle(z); x, X, z
 rng.dirichlet([1, 2, 3]), rng.dirichlet(u, 2), rng.multinomial(9, [0.2, 0.8])
 rng.multinomial(i, u / u.sum(), 2), rng.multivariate_hypergeometric([3, 4, 5], 6)

@@ -14,7 +14,19 @@ from estimand.trace.path import current, refuse
 from estimand.trace.values import FLOAT, Array, array
 
 # Constant between their jumps.
-STEPS = {"Equal", "NotEqual", "Less", "LessEqual", "Floor", "Ceil", "Trunc", "Rint", "FloorDivide"}
+STEPS = {
+    "Equal",
+    "NotEqual",
+    "Less",
+    "LessEqual",
+    "Floor",
+    "Ceil",
+    "Trunc",
+    "Rint",
+    "FloorDivide",
+    "Sign",
+    "FirstAt",
+}
 # Continuous, with a corner.
 CORNERS = {"Absolute", "Minimum", "Maximum", "Copysign", "Remainder", "Fmod", "Min", "Max"}
 
@@ -77,11 +89,12 @@ PARTIALS: dict[str, Partials] = {
     "Arccosh": (lambda r, x: 1.0 / np.sqrt(x * x - 1.0),),
     "Arctanh": (lambda r, x: 1.0 / (1.0 - x * x),),
     "Ndtr": (lambda r, x: _normal_density(x),),
+    "Gammaln": (lambda r, x: _special("psi", x),),
+    "Digamma": (lambda r, x: _special("_zeta", 2.0, x),),
+    "Trigamma": (lambda r, x: -2.0 * _special("_zeta", 3.0, x),),
     # SciPy's, by name.
-    "gammaln": (lambda r, x: _special("psi", x),),
     "loggamma": (lambda r, x: _special("psi", x),),
     "gamma": (lambda r, x: r * _special("psi", x),),
-    "psi": (lambda r, x: _special("_zeta", 2.0, x),),
     "_zeta": (None, lambda r, s, x: -s * _special("_zeta", s + 1.0, x)),
     "betaln": (
         lambda r, a, b: _special("psi", a) - _special("psi", a + b),
@@ -154,7 +167,7 @@ class Direction:
         op, detail, dims, _ = self.graph.nodes[node]
         refs = arguments(self.graph, node)
         tangents = [self._view(ref) for ref in refs]
-        if not any(tangents) or op == "ArgSort" or (op == "Map" and detail in STEPS):
+        if not any(tangents) or op == "ArgSort" or (isinstance(detail, str) and detail in STEPS):
             return None
         shape = result_shape(self.graph, node)
         result = self._rule(op, detail, dims, Ref.whole(node, shape), refs, tangents)

@@ -194,6 +194,50 @@ impl<'a, 'b, S: Simd> Named<'a, 'b, S> {
         }))
     }
 
+    /// The positions that an entry names, in a strip whose rows are distinct.
+    #[inline(always)]
+    pub fn position(&self, entry: usize) -> Floats<S> {
+        let pairs = u64x4::simd_from(self.s, self.steps.0[entry]);
+        let steps = (pairs & u64::from(u32::MAX)).combine(pairs >> 32);
+        let steps = Floats::from_bits(steps | ROUNDER.to_bits()) - (ROUNDER + self.first() as f64);
+        (steps * (1.0 / (self.strip.stride * LANES as isize) as f64)).round_ties_even()
+    }
+
+    /// Takes each entry as the later place that a shuffle swaps with the entry's own, and makes it
+    /// name the row whose value would end up there.
+    #[inline(always)]
+    pub fn undo_swaps(&mut self) {
+        let (s, first, step) =
+            (self.s, self.first() as u32, (self.strip.stride * LANES as isize) as u32);
+        assert!(self.entries <= self.strip.len);
+        let entries = &mut self.steps.0[..self.entries];
+        let read = inlined!(|entry: [u64; 4]| u64x4::simd_from(s, entry).bitcast::<Halves<S>>());
+        for start in (0..entries.len()).step_by(4).rev() {
+            let swaps: [_; 4] = each(inlined!(|swap: usize| {
+                let place = (start + swap).min(entries.len() - 1);
+                (
+                    read(entries[place]),
+                    Halves::splat(s, first.wrapping_add(step.wrapping_mul(place as u32))),
+                )
+            }));
+            let undo = inlined!(|entry: &mut [u64; 4], swaps: &[(Halves<S>, Halves<S>)]| {
+                let mut named = read(*entry);
+                for &(picked, own) in swaps.iter().rev() {
+                    named = named.simd_eq(picked).select(own, named);
+                }
+                *entry = named.bitcast::<u64x4<S>>().to_array();
+            });
+            for swap in 1..4 {
+                if let Some(entry) = entries.get_mut(start + swap) {
+                    undo(entry, &swaps[..swap]);
+                }
+            }
+            for entry in entries.iter_mut().skip(start + 4) {
+                undo(entry, &swaps);
+            }
+        }
+    }
+
     /// Visits each row of `index` with the bits that it names.
     #[inline(always)]
     pub fn each(mut self, index: Strip, mut visit: impl FnMut(usize, [&'a Cell<u64>; LANES])) {

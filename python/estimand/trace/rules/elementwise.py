@@ -51,6 +51,7 @@ _RANGES: dict[str, Callable[..., Bounds | None]] = {
     "Maximum": _corners(max),
     "Negative": lambda x: (-x[1], -x[0]),
     "Absolute": lambda x: (max(x[0], -x[1], 0), max(-x[0], x[1])),
+    "Sign": lambda x: (-1 if x[0] < 0 else 0, 1 if x[1] > 0 else 0),
     "Floor": lambda x: (math.floor(x[0]), math.floor(x[1])),
     "Ceil": lambda x: (math.ceil(x[0]), math.ceil(x[1])),
     "Trunc": lambda x: (int(x[0]), int(x[1])),
@@ -187,6 +188,14 @@ def where(condition: Any, *choices: Any) -> Any:
     result = emit("Select", common_type(yes, no), condition, yes, no)
     result.kind = ARRAY
     return result
+
+
+def either(condition: Any, yes: Any, no: Any) -> Any:
+    """`np.where` on one condition and floats. A side is computed only if some lane takes it."""
+    graph, refs = current().graph, [ref_of(x) for x in (condition, yes, no)]
+    node = graph.add("Branch", None, yes.shape, [ref.view(ref.strides) for ref in refs])
+    graph.inherit_bounds(node, [ref.node for ref in refs[1:]])
+    return Array.of(Ref.whole(node, yes.shape), FLOAT)
 
 
 @rule(np.astype, method=True)

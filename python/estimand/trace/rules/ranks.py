@@ -10,7 +10,7 @@ from scipy import special, stats
 
 from estimand.trace.dispatch import StandIn, is_symbolic, rule
 from estimand.trace.path import refuse
-from estimand.trace.rules.elementwise import astype
+from estimand.trace.rules.elementwise import astype, either
 from estimand.trace.rules.indexing import put
 from estimand.trace.rules.statistics import (
     Outcome,
@@ -26,15 +26,19 @@ from estimand.trace.values import INT, Selection, Traced, array, flag, operand
 FEW_VALUES = 24
 
 
-def _by_tie_bounds(a: Any, score: Callable[[Any, Any], Any]) -> Any:
+def _by_tie_bounds(a: Any, score: Callable[[Any, Any], Any], in_order: bool = True) -> Any:
     """Scores each value by how many are below it, and how many are at most it."""
-    flag(np.isnan(a), "ranks are taken of a NaN")
-    if isinstance(a, Selection):
-        return score(*_searched_tie_bounds(np.sort(a), a))
-    if len(a) <= FEW_VALUES:
+    if isinstance(a, Selection) or len(a) <= FEW_VALUES:
+        flag(np.isnan(a), "ranks are taken of a NaN")
+        if isinstance(a, Selection):
+            return score(*_searched_tie_bounds(np.sort(a), a))
         return score(np.sum(a < a[:, None], axis=1), np.sum(a <= a[:, None], axis=1))
-    order = np.argsort(a)
-    return put(array(np.zeros(len(a))), order, score(*_sorted_tie_bounds(a[order])), 0)
+    order, places = np.argsort(a), np.arange(float(len(a)))
+    ordered = a[order]
+    flag(np.isnan(ordered[-1]), "ranks are taken of a NaN")
+    has_ties = np.any(ordered[:-1] == ordered[1:])
+    scores = either(has_ties, score(*_sorted_tie_bounds(ordered)), score(places, places + 1))
+    return put(array(np.zeros(len(a))), order, scores, 0) if in_order else scores
 
 
 def _searched_tie_bounds(ordered: Any, values: Any) -> tuple[Any, Any]:
@@ -57,9 +61,9 @@ def _average_ranks(a: Any) -> Any:
     return _by_tie_bounds(a, _midrank)
 
 
-def _tie_terms(a: Any) -> Any:
+def _tie_terms(a: Any, in_order: bool = True) -> Any:
     """Their sum is that of t³ − t over the ties."""
-    return _by_tie_bounds(a, lambda below, through: (through - below) ** 2.0 - 1)
+    return _by_tie_bounds(a, lambda below, through: (through - below) ** 2.0 - 1, in_order)
 
 
 @rule(stats.rankdata)
@@ -91,7 +95,7 @@ def _pooled_ranks(*parts: Any) -> tuple[list[Any], Any]:
         ranks = [_midrank(*_searched_tie_bounds(ordered, x)) for x in parts]
     else:
         ranks = np.split(_average_ranks(pooled), list(accumulate(map(len, parts[:-1]))))
-    return [np.sum(own) for own in ranks], np.sum(_tie_terms(pooled))
+    return [np.sum(own) for own in ranks], np.sum(_tie_terms(pooled, in_order=False))
 
 
 def _rank_sum(x: Any, y: Any) -> tuple[Any, Any, Any, Any]:

@@ -221,14 +221,13 @@ def position_of(
     sample = Sample.of(a, axis, skip_nan=skip_nan)
     (axis,), values = sample.axes, sample.values
     sample.require_some(None)
-    found = values == sample.spread_out(sample.fold(name))
-    if values.dtype.kind == "f" and not skip_nan:
-        found |= values != values
     along = (slice(None),) + (None,) * (values.ndim - 1 - axis)
     selected = isinstance(a, Selection) and a.axis == axis and not a.packed
     places = (np.cumsum(a.mask) - 1 if selected else np.arange(sample.length))[along]
-    found = found if sample.mask is None else found & sample.mask
-    first = fold("Min", (axis,), emit("Select", FLOAT, found, places, sample.length - 1))
+    if sample.mask is not None:
+        places = emit("Select", FLOAT, sample.mask, places, sample.length - 1)
+    operands = values, sample.spread_out(sample.fold(name)), places
+    first = fold("FirstAt", (axis,), *(np.broadcast_to(x, values.shape) for x in operands))
     return sample.finish(bounded(retyped(first, INT), 0, sample.length - 1), keepdims)
 
 

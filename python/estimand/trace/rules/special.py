@@ -5,11 +5,14 @@ from typing import Any
 import numpy as np
 from scipy import special
 
-from estimand.trace.dispatch import rule
+from estimand.trace.dispatch import is_symbolic, plain, rule
 from estimand.trace.rules.arrays import asarray
 from estimand.trace.rules.elementwise import emit
 from estimand.trace.rules.ufuncs import ufunc_rule
 from estimand.trace.values import FLOAT, INT, operand
+
+# Up to here a test's p-value is a short sum. Beyond `_FAR`, every such chi-square tail is zero.
+_MOST_DF, _FAR = 100, 2000.0
 
 
 def _times_log(log: Any) -> Any:
@@ -22,10 +25,69 @@ def _logit(p: Any) -> Any:
     return np.copysign(np.log1p(np.abs(2.0 * p - 1) / np.minimum(p, 1.0 - p)), p - 0.5)
 
 
+def _hurwitz_zeta(power: Any, x: Any) -> Any:
+    if not is_symbolic(power) and not np.ndim(power) and plain(power) == 2:
+        return emit("Trigamma", FLOAT, x)
+    return emit(special._ufuncs._zeta, FLOAT, power, x)
+
+
+def _halves(df: Any) -> tuple[int, bool] | None:
+    """For known whole degrees of freedom: how many twos they hold, and whether one is left over."""
+    if is_symbolic(df) or np.ndim(df) or (df := float(plain(df))) not in range(1, _MOST_DF + 1):
+        return None
+    return int(df // 2), bool(df % 2)
+
+
+def _rising_sum(ratios: list[float], x: Any) -> Any:
+    """1 + r0 x + r0 r1 x² + ..."""
+    total: Any = 1.0
+    for ratio in reversed(ratios):
+        total = ratio * x * total + 1.0
+    return total
+
+
+def _chi_square_tail(df: Any, x: Any) -> Any:
+    """Each two more degrees of freedom add a positive term (DLMF 8.8.6)."""
+    if (halves := _halves(df)) is None:
+        return emit(special.chdtrc, FLOAT, df, x)
+    (terms, is_odd), half = halves, np.minimum(np.multiply(x, 0.5), _FAR)
+    first = 0.5 * is_odd
+    tail = 2.0 * special.ndtr(-np.sqrt(2.0 * half)) if is_odd else 0.0
+    if terms:
+        # The exponential comes in two factors, since it may underflow where the whole does not.
+        root = np.exp(-0.5 * half)
+        lead = root * np.sqrt(half * (4 / np.pi)) if is_odd else root
+        ratios = [1 / (first + term) for term in range(1, terms)]
+        tail = lead * _rising_sum(ratios, half) * root + tail
+    return np.where(half < 0, special.chdtrc(1, -1.0), np.minimum(tail, 1.0))[()]
+
+
+def _f_tail(above: Any, below: Any, ratio: Any) -> Any:
+    """The same, for the degrees of freedom of the numerator (DLMF 8.17.21)."""
+    known = not is_symbolic(below) and not np.ndim(below) and 0 < plain(below) <= 1e5
+    if not known or (halves := _halves(above)) is None:
+        return emit(special.fdtrc, FLOAT, above, below, ratio)
+    (terms, is_odd), a = halves, plain(below) / 2
+    first, squares = 0.5 * is_odd, np.multiply(ratio, float(plain(above)))
+    tail = 2.0 * special.stdtr(2 * a, -np.sqrt(squares)) if is_odd else 0.0
+    if terms:
+        odds = squares / (2 * a)
+        share, root = 1.0 / (1.0 + 1.0 / odds), np.exp(-0.5 * a * np.log1p(odds))
+        lead = root * np.sqrt(share) * (2 / special.beta(a, 0.5)) if is_odd else root
+        ratios = [(a + first + term - 1) / (first + term) for term in range(1, terms)]
+        tail = lead * _rising_sum(ratios, share) * root + tail
+    return np.where(squares < 0, special.fdtrc(1, 1, -1.0), np.minimum(tail, 1.0))[()]
+
+
 for _ufunc, _function in {
+    special.chdtrc: _chi_square_tail,
+    special.fdtrc: _f_tail,
     special.expit: lambda x: emit("Expit", FLOAT, x),
     special.ndtr: lambda x: emit("Ndtr", FLOAT, x),
     special.stdtr: lambda df, t: emit("Stdtr", FLOAT, df, t),
+    special.gammaln: lambda x: emit("Gammaln", FLOAT, x),
+    special.digamma: lambda x: emit("Digamma", FLOAT, x),
+    special._ufuncs._zeta: _hurwitz_zeta,
     special.logit: _logit,
     special.log_expit: lambda x: np.minimum(x, 0.0) - np.log1p(np.exp(-np.abs(x))),
     special.expm1: np.expm1,

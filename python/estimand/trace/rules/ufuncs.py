@@ -115,11 +115,6 @@ def _log_add_exp(x: Any, y: Any) -> Any:
     return high + np.log1p(np.exp(gap))
 
 
-def _sign(x: Any, dtype: Any) -> Any:
-    # Zero has no sign, and NaN stays.
-    return emit("Select", dtype, x > 0, 1, emit("Select", dtype, x < 0, -1, np.abs(x)))
-
-
 def _multiply_whole(x: Any, y: Any) -> Any:
     return exact(whole("Multiply")(x, y))
 
@@ -169,7 +164,7 @@ UFUNCS: dict[Any, dict[Any, Callable[..., Any]]] = {
     np.conjugate: {FLOAT: _same(FLOAT), INT: _same(INT)},
     np.absolute: _ordered("Absolute"),
     np.fabs: {FLOAT: _floats("Absolute")},
-    np.sign: {dtype: partial(_sign, dtype=dtype) for dtype in (INT, FLOAT)},
+    np.sign: {dtype: partial(emit, "Sign", dtype) for dtype in (INT, FLOAT)},
     np.heaviside: {FLOAT: _heaviside},
     np.minimum: _ordered("Minimum"),
     np.maximum: _ordered("Maximum"),

@@ -1,7 +1,7 @@
 //! Functions of one element of each argument. Comparisons give 0 or 1.
 
 use super::{Context, Instruction, for_each_job};
-use crate::math::{elementary::*, special::ndtr, student::stdtr};
+use crate::math::{elementary::*, gamma::*, special::ndtr, student::stdtr};
 use crate::simd::*;
 
 macro_rules! functions {
@@ -69,6 +69,8 @@ functions! { s;
     Fmod(x, y) => fmod(x, y),
     Negative(x) => -x,
     Absolute(x) => x.abs(),
+    // Zero has no sign, and NaN stays.
+    Sign(x) => choose(x.abs().simd_gt(0.0), splat(s, 1.0).copysign(x), x.abs()),
     Copysign(x, y) => x.copysign(y),
     Minimum(x, y) => minimum(x, y),
     Maximum(x, y) => maximum(x, y),
@@ -93,6 +95,9 @@ functions! { s;
     Tanh(x) => tanh(x),
     Ndtr(x) => ndtr(x),
     Stdtr(df, t) => stdtr(df, t),
+    Gammaln(x) => gammaln(x),
+    Digamma(x) => digamma(x),
+    Trigamma(x) => trigamma(x),
     Log2(x) => scalar(x, libm::log2),
     Log10(x) => scalar(x, libm::log10),
     Cbrt(x) => scalar(x, libm::cbrt),

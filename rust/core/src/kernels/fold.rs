@@ -64,6 +64,8 @@ folds! { total;
     Max(x): Max => maximum(total, x),
     Dot(x, y): Sum => fma(x, y, total),
     SumWhere(x, keep): Sum => total + masked(truthy(keep), x),
+    // The first place that holds the extreme, or a NaN.
+    FirstAt(x, extreme, place): Min => minimum(total, choose(x.simd_eq(extreme) | x.simd_ne(x), place, f64::INFINITY)),
     // Those that the compiler makes of a function and one of the above.
     SumAbsolute(x): Sum => total + x.abs(),
     CountLess(x, y): Sum => total + masked(x.simd_lt(y), 1.0),

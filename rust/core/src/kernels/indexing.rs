@@ -3,7 +3,7 @@
 //! A lane that has already failed carries on with rubbish, so every index is clamped.
 
 use super::{Context, Instruction, for_each_job};
-use crate::memory::{Named, Steps, numbers};
+use crate::memory::{Named, Steps, lane, numbers, words};
 use crate::simd::*;
 use std::cell::Cell;
 
@@ -21,8 +21,8 @@ pub fn gather<S: Simd>(
             return Named::new(s, source, steps).gather(index, out);
         }
         for row in 0..job.len {
-            let at = index.at(row).get().0[0] as usize;
-            out.at(row).set(source.at(at.min(from - 1)).get());
+            let at = (lane(index.at(row), 0).get() + ROUNDER).to_bits() as u32 as usize;
+            out.set(row, source.get(s, at.min(from - 1)));
         }
     })
 }
@@ -36,10 +36,16 @@ pub fn scatter<S: Simd>(s: S, instruction: &Instruction, context: &Context, to: 
             out.at(row).set(base.at(row).get());
         }
         let write = inlined!(|row: usize, targets: [&Cell<u64>; LANES]| {
-            let (index, values) = (index.get(s, row), values.get(s, row));
-            let old = numbers(s, targets);
-            // Always writing something avoids a branch that masks would make unpredictable.
+            let (index, given) = (index.get(s, row), values.at(row));
             let inside = index.simd_ge(0.0) & index.simd_lt(to as f64);
+            if !add && inside.all_true() {
+                return targets
+                    .iter()
+                    .zip(words(given))
+                    .for_each(|(target, new)| target.set(new.get()));
+            }
+            // Always writing something avoids a branch for each lane, which masks make unpredictable.
+            let (old, values) = (numbers(s, targets), given.get().load(s));
             let new = choose(inside, if add { old + values } else { values }, old);
             targets.iter().zip(new.to_bits().to_array()).for_each(|(target, new)| target.set(new));
         });

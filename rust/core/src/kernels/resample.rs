@@ -91,6 +91,8 @@ impl Shuffle {
         span: Span,
     ) {
         let (steps, Self { key, len, settled, of_values }) = (&mut Steps::default(), self);
+        // Where few places are wanted, comparing their picks in pairs is quicker than moving values.
+        let traces_back = settled <= Steps::BATCH && settled * settled <= 32 * settled + 10 * len;
         for_each_job!(s, instruction, context, |group, job| {
             let (source, count) =
                 (span.source(s, key, context, (group, job), 1), job.part(1, 0, 1).get(s, 0));
@@ -100,6 +102,22 @@ impl Shuffle {
             for first in (0..job.len).step_by(len) {
                 let out = job.strip(0).slice(first, len);
                 let values = if of_values { job.part(2, 0, len) } else { out };
+                if traces_back {
+                    let named = &mut Named::new(s, values, steps);
+                    picker.pick::<true>(named, 0, settled);
+                    named.undo_swaps();
+                    for row in 0..settled {
+                        out.set(
+                            row,
+                            if of_values {
+                                to_store(s, named.at(row))
+                            } else {
+                                named.position(row)
+                            },
+                        );
+                    }
+                    continue;
+                }
                 for row in 0..len {
                     out.set(row, if of_values { values.get(s, row) } else { splat(s, row as f64) });
                 }

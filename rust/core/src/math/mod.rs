@@ -1,6 +1,7 @@
 //! Mathematical functions that give the same bits on every machine.
 
 pub mod elementary;
+pub mod gamma;
 pub mod special;
 pub mod student;
 

@@ -4,7 +4,7 @@
 
 use super::ziggurat::{EXPONENTIAL, HALF_NORMAL, Ziggurat};
 use super::{Bits, MAX_PARAMETERS, Sampler};
-use crate::math::elementary::{exp, expm1, log, pow, small_sin};
+use crate::math::elementary::{exp, expm1, log, small_sin};
 use crate::simd::*;
 use std::f64::consts::FRAC_PI_3;
 
@@ -86,7 +86,7 @@ formula!(Gumbel(loc, scale), 1; bits => {
 });
 
 formula!(Weibull(a), 1, table = EXPONENTIAL; bits => {
-    masked(a.simd_ne(0.0), pow(bits.unsigned(table), checked_scale(a).recip()))
+    masked(a.simd_ne(0.0), exp(log(bits.unsigned(table)) * checked_scale(a).recip()))
 });
 
 formula!(Pareto(a), 1, table = EXPONENTIAL; bits => {

@@ -12,6 +12,8 @@ use std::sync::LazyLock;
 
 /// Eleven bits choose the layer, and 52 the point.
 const SLOTS: usize = 2048;
+/// Enough that few of them span more than two slivers.
+const GUIDES: usize = 4 * SLOTS;
 
 /// A decreasing density on [0, ∞) that is 1 at 0.
 struct Shape {
@@ -43,7 +45,7 @@ pub struct Ziggurat {
     /// The tail, then one beside each layer above the first, then the cap.
     slivers: Vec<Sliver>,
     /// For each equal part of [0, 1), the first sliver whose running share reaches into it.
-    guide: [u16; SLOTS],
+    guide: Vec<u16>,
     shape: Shape,
 }
 
@@ -96,15 +98,17 @@ impl Ziggurat {
         }
         slivers.iter_mut().for_each(|sliver| sliver.running_share /= total);
         let first = |slot| {
-            slivers.partition_point(|sliver| sliver.running_share <= slot as f64 / SLOTS as f64)
+            slivers.partition_point(|sliver| sliver.running_share <= slot as f64 / GUIDES as f64)
         };
-        Self { widths, guide: std::array::from_fn(|slot| first(slot) as u16), slivers, shape }
+        Self { widths, guide: (0..GUIDES).map(|slot| first(slot) as u16).collect(), slivers, shape }
     }
 
     fn sample_left_over(&self, word: u64) -> f64 {
         let source = &mut Seeded(word);
         let share = source.uniform();
-        let mut index = usize::from(self.guide[(share * SLOTS as f64) as usize]);
+        let mut index = usize::from(self.guide[(share * GUIDES as f64) as u32 as usize]);
+        // One step without a branch nearly always arrives.
+        index += usize::from(self.slivers[index].running_share <= share);
         while self.slivers[index].running_share <= share {
             index += 1;
         }
