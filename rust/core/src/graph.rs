@@ -103,7 +103,7 @@ pub enum Op {
     },
     /// `[a, n]` picks from one array, or their sum along `n`. Only the compiler makes it.
     Resample(Resample),
-    /// (base `[a, to, b]`, index `[a, n, b]`, values). An index out of range writes nothing.
+    /// (base `[a, to, b]`, index `[a, n, b]`, values). A 32-bit index out of range writes nothing.
     Scatter {
         to: usize,
         add: bool,

@@ -10,7 +10,7 @@ from estimand.trace.dispatch import BOUND, is_symbolic, plain, rule
 from estimand.trace.graph import Ref
 from estimand.trace.path import current, refuse
 from estimand.trace.rules.arrays import as_copy, lend
-from estimand.trace.rules.elementwise import astype, bounds_of
+from estimand.trace.rules.elementwise import astype, bounds_of, emit
 from estimand.trace.rules.selections import first_few, fixed, packed, paired, ranks, scatter, select
 from estimand.trace.values import (
     ARRAY,
@@ -26,6 +26,8 @@ from estimand.trace.values import (
 )
 
 ALL = slice(None)
+# Among this few, comparing with each place is quicker than reading at an index.
+FEW_CHOICES = 3
 
 
 def _is_basic(part: Any) -> bool:
@@ -75,6 +77,8 @@ def gather(x: Any, index: Any, axis: int) -> Any:
     graph, source, picks = current().graph, array(x).ref, array(index).ref
     before, length, after = (triple := graph.grouped(source, axis, axis + 1)).shape
     shape = source.shape[:axis] + picks.shape + source.shape[axis + 1 :]
+    if 1 < length <= FEW_CHOICES:
+        return _chosen(x, index, axis)
     steps = triple.strides
     if before == 1:
         # The index's own first axis leads, so that it can be worked through in tiles.
@@ -86,6 +90,17 @@ def gather(x: Any, index: Any, axis: int) -> Any:
     node = graph.add("Gather", length, dims, [triple.view(strides[0]), picks.view(strides[1])])
     graph.inherit_bounds(node, [source.node])
     return Array.of(Ref.whole(node, shape), x.dtype)
+
+
+def _chosen(x: Any, index: Any, axis: int) -> Any:
+    x, index = array(x), array(index)
+    wide = np.reshape(index, index.shape + (1,) * (x.ndim - 1 - axis))
+    choices = [x[(ALL,) * axis + (at,) + (None,) * index.ndim] for at in range(x.shape[axis])]
+    result = choices.pop()
+    while choices:
+        is_here = emit("Less", BOOL, wide, len(choices))
+        result = emit("Select", x.dtype, is_here, choices.pop(), result)
+    return result
 
 
 def _slice_mask(part: slice, length: Any, room: int) -> Any:

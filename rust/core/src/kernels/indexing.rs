@@ -3,7 +3,7 @@
 //! A lane that has already failed carries on with rubbish, so every index is clamped.
 
 use super::{Context, Instruction, for_each_job};
-use crate::memory::{Named, Steps, lane, numbers, words};
+use crate::memory::{Named, Steps, lane, words};
 use crate::simd::*;
 use std::cell::Cell;
 
@@ -27,7 +27,12 @@ pub fn gather<S: Simd>(
     })
 }
 
-pub fn scatter<S: Simd>(s: S, instruction: &Instruction, context: &Context, to: usize, add: bool) {
+pub fn scatter<S: Simd, const ADD: bool>(
+    s: S,
+    instruction: &Instruction,
+    context: &Context,
+    to: usize,
+) {
     let steps = &mut Steps::default();
     for_each_job!(s, instruction, context, |_, job| {
         let (out, base) = (job.part(0, 0, to), job.part(1, 0, to));
@@ -35,20 +40,18 @@ pub fn scatter<S: Simd>(s: S, instruction: &Instruction, context: &Context, to: 
         for row in 0..to {
             out.at(row).set(base.at(row).get());
         }
+        // An index out of range names the last row, so that row is worked out apart.
+        let mut last = base.get(s, to - 1);
         let write = inlined!(|row: usize, targets: [&Cell<u64>; LANES]| {
-            let (index, given) = (index.get(s, row), values.at(row));
-            let inside = index.simd_ge(0.0) & index.simd_lt(to as f64);
-            if !add && inside.all_true() {
-                return targets
-                    .iter()
-                    .zip(words(given))
-                    .for_each(|(target, new)| target.set(new.get()));
+            let given = values.get(s, row);
+            let is_last = index.get(s, row).simd_eq((to - 1) as f64);
+            last = choose(is_last, if ADD { last + given } else { given }, last);
+            for (target, given) in targets.iter().zip(words(values.at(row))) {
+                let sum = inlined!(|| f64::from_bits(target.get()) + f64::from_bits(given.get()));
+                target.set(if ADD { sum().to_bits() } else { given.get() });
             }
-            // Always writing something avoids a branch for each lane, which masks make unpredictable.
-            let (old, values) = (numbers(s, targets), given.get().load(s));
-            let new = choose(inside, if add { old + values } else { values }, old);
-            targets.iter().zip(new.to_bits().to_array()).for_each(|(target, new)| target.set(new));
         });
         Named::new(s, out, steps).each(index, write);
+        out.set(to - 1, last);
     })
 }

@@ -7,6 +7,7 @@ mod contract;
 mod draw;
 mod elementwise;
 mod fold;
+mod foreign;
 mod indexing;
 mod linalg;
 mod network;
@@ -16,8 +17,9 @@ mod sort;
 
 pub use contract::{Block, Terms};
 pub use draw::Span;
-pub use elementwise::{Foreign, Function};
+pub use elementwise::Function;
 pub use fold::{FOLD_STATE, Fold, Short};
+pub use foreign::Foreign;
 pub use resample::{Resample, Shuffle};
 pub use sort::Sorter;
 
@@ -109,6 +111,13 @@ pub struct Context<'a> {
     pub last_tile: bool,
 }
 
+/// What the kernels keep from one instruction to the next, for one plan.
+#[derive(Default)]
+pub struct Room {
+    stage: Stage,
+    recent: foreign::Recent,
+}
+
 /// One entry of an instruction's table.
 #[derive(Clone, Copy)]
 struct Job<'a> {
@@ -159,7 +168,7 @@ impl Instruction {
         }
     }
 
-    pub fn run<S: Simd>(&self, s: S, context: &Context, stage: &mut Stage) {
+    pub fn run<S: Simd>(&self, s: S, context: &Context, Room { stage, recent }: &mut Room) {
         match &self.kernel {
             &Kernel::Input { start, per_tile } => {
                 draw::input(s, self, context, start + per_tile * context.tile);
@@ -168,14 +177,17 @@ impl Instruction {
                 law.apply(draw::Draw { s, instruction: self, context, stage, key, span });
             }
             Kernel::Map(function) => function.run(s, self, context),
-            Kernel::Foreign(function) => elementwise::foreign(&**function, self, context),
+            Kernel::Foreign(function) => foreign::foreign(&**function, self, context, recent),
             &Kernel::Reduce { fold, tiled, short } => fold.reduce(s, self, context, tiled, short),
             Kernel::Combine(terms) => terms.run(s, self, context),
             Kernel::Scan(fold) => fold.scan(s, self, context),
             &Kernel::Contract { block, tiled } => block.run(s, self, context, tiled),
             &Kernel::Gather { from, uniform } => indexing::gather(s, self, context, from, uniform),
             &Kernel::Resample(resample, span) => resample.run(s, self, context, span),
-            &Kernel::Scatter { to, add } => indexing::scatter(s, self, context, to, add),
+            &Kernel::Scatter { to, add: true } => {
+                indexing::scatter::<S, true>(s, self, context, to)
+            }
+            &Kernel::Scatter { to, .. } => indexing::scatter::<S, false>(s, self, context, to),
             &Kernel::Shuffle(shuffle, span) => shuffle.run(s, self, context, span),
             Kernel::Sort(sorter) => sorter.sort(s, self, context),
             Kernel::ArgSort(sorter) => sorter.argsort(s, self, context),

@@ -1,9 +1,8 @@
 //! Runs a plan, one pass of consecutive replications at a time.
 
 use crate::compile::{Column, MAX_GROUPS, Place, Plan, Step};
-use crate::kernels::{Context, Inputs};
+use crate::kernels::{Context, Inputs, Room};
 use crate::memory::{Memory, allocate, shared};
-use crate::random::Stage;
 use crate::simd::*;
 use crate::{Result, require};
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -15,7 +14,7 @@ pub struct Machine<'a> {
     pub plan: &'a Plan,
     isa: Isa,
     rows: Vec<Row>,
-    stage: Box<Stage>,
+    room: Box<Room>,
     inputs: Inputs<'a>,
     /// Once set, a pass stops early and its results mean nothing.
     cancelled: &'a AtomicBool,
@@ -37,7 +36,7 @@ impl<'a> Machine<'a> {
                 .zip(values.iter())
                 .for_each(|(row, &value)| *row = Row::splat(value));
         }
-        Ok(Self { plan, isa, rows, stage: Box::default(), inputs, cancelled })
+        Ok(Self { plan, isa, rows, room: Box::default(), inputs, cancelled })
     }
 
     /// Runs [`Plan::width`] replications from `first`, of which only `count` matter.
@@ -57,7 +56,7 @@ impl<'a> Machine<'a> {
             last_tile: true,
         };
         let pass = Pass { context, groups: self.plan.groups, cancelled: self.cancelled };
-        dispatch!(self.isa, s => pass.run(s, &self.plan.steps, active, &mut self.stage));
+        dispatch!(self.isa, s => pass.run(s, &self.plan.steps, active, &mut self.room));
     }
 
     /// A column's values for one group of the last pass.
@@ -95,18 +94,18 @@ impl Pass<'_> {
         active != [0; MAX_GROUPS] && !self.cancelled.load(Ordering::Relaxed)
     }
 
-    fn run<S: Simd>(&self, s: S, steps: &[Step], active: Active, stage: &mut Stage) {
+    fn run<S: Simd>(&self, s: S, steps: &[Step], active: Active, room: &mut Room) {
         let memory = self.context.memory;
         for step in steps {
             match step {
-                Step::Once(instruction) => instruction.run(s, &self.context, stage),
+                Step::Once(instruction) => instruction.run(s, &self.context, room),
                 Step::Tiles { full, body, tail } => {
                     let mut context = self.context;
                     for tile in (0..=*full).take_while(|_| !self.cancelled.load(Ordering::Relaxed))
                     {
                         (context.tile, context.last_tile) = (tile, tile == *full);
                         for instruction in if context.last_tile { tail } else { body } {
-                            instruction.run(s, &context, stage);
+                            instruction.run(s, &context, room);
                         }
                     }
                 }
@@ -114,7 +113,7 @@ impl Pass<'_> {
                     for (side, wanted) in sides.iter().zip([true, false]) {
                         let taking = narrow(memory, self.groups, active, *guard, wanted);
                         if self.goes_on(taking) {
-                            self.run(s, side, taking, stage);
+                            self.run(s, side, taking, room);
                         }
                     }
                 }
@@ -128,7 +127,7 @@ impl Pass<'_> {
                             memory[keep.row(group)]
                                 .set(Row(std::array::from_fn(|lane| f64::from(lanes >> lane & 1))));
                         }
-                        self.run(s, body, running, stage);
+                        self.run(s, body, running, room);
                         running = narrow(memory, self.groups, running, *proceed, true);
                     }
                 }

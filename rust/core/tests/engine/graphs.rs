@@ -261,3 +261,43 @@ fn a_loop_ends_with_its_last_lane_however_many_passes_follow() {
     run(&plan(&nodes, [3]), 0, 80);
     assert_eq!(counter.0.load(Ordering::Relaxed), 10);
 }
+
+/// Multiplies its arguments and a factor, and counts the products.
+struct Scaled(f64, AtomicUsize);
+
+impl Foreign for Scaled {
+    fn arguments(&self) -> usize {
+        2
+    }
+
+    fn call(&self, arguments: &[Vec<f64>], out: &mut [f64]) {
+        self.1.fetch_add(out.len(), Ordering::Relaxed);
+        for (at, out) in out.iter_mut().enumerate() {
+            *out = self.0 * arguments[0][at] * arguments[1][at];
+        }
+    }
+}
+
+#[test]
+fn a_hosts_function_is_right_and_seldom_asked_the_same_twice() {
+    for (high, most) in [(4.0, 2000), (3000.0, usize::MAX)] {
+        let functions = [2.0, 3.0].map(|factor| Arc::new(Scaled(factor, AtomicUsize::new(0))));
+        let (dims, ends) = ([700, 1, 1, 1], vec![strided(0, 0, [0; 4]), strided(0, 1, [0; 4])]);
+        let mut nodes =
+            vec![Node { op: Op::Const([0.0, high].into()), dims: [2, 1, 1, 1], args: vec![] }];
+        nodes.extend([1, 2].map(|ordinal| draw(Law::Integers, ordinal, dims, ends.clone())));
+        let args = vec![whole(1, dims), whole(2, dims)];
+        nodes.extend(functions.clone().map(|own| Node {
+            op: Op::Foreign(own),
+            dims,
+            args: args.clone(),
+        }));
+        for record in run(&plan(&nodes, 1..5), 0, 40) {
+            for at in 0..700 {
+                let product = record[at] * record[700 + at];
+                assert_eq!([record[1400 + at], record[2100 + at]], [2.0 * product, 3.0 * product]);
+            }
+        }
+        assert!(functions[0].1.load(Ordering::Relaxed) <= most);
+    }
+}
