@@ -29,7 +29,7 @@ class Design:
     likelihood: Any = None
     # SciPy distributions, from which each replication draws these parameters afresh.
     priors: dict[str, Any] = field(default_factory=dict)
-    # What scenarios share about the estimands, such as the values of an `es.functional`.
+    # What scenarios share, such as estimators' bindings and the values of an `es.functional`.
     memo: dict[Any, Any] = field(default_factory=dict, compare=False, repr=False)
 
     @classmethod

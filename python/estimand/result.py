@@ -12,8 +12,8 @@ from estimand.design import Design
 from estimand.estimate import Estimate, at_level
 from estimand.execution import until
 from estimand.execution.log import Log
-from estimand.execution.probe import model_routine
 from estimand.execution.scenario import MODEL, draw
+from estimand.execution.truths import model_routine
 from estimand.grid import Parameters, count_of
 from estimand.measures import COLUMNS, Column, Row, measure
 from estimand.outcome import Outcome

@@ -1,3 +1,5 @@
+from functools import partial
+
 import mpmath
 import numpy as np
 import pandas as pd
@@ -237,3 +239,35 @@ def test_the_t_interval_of_ols_covers():
     )
     rows = result.summary().dropna(subset="coverage")
     assert (abs(rows["coverage"] - 0.9) < 4 * rows["coverage_mcse"]).all()
+
+
+@pytest.mark.parametrize("family", [None, "gamma"])
+@pytest.mark.parametrize("cov", ["classical", "HC1", "HC3", "cluster"])
+def test_a_row_with_no_weight_counts_as_left_out(family, cov):
+    x, y, weights, groups = problem(3, family=family) if family else problem(3)
+    used = (groups != groups[0]) & (np.arange(len(y)) % 3 > 0)
+    regress = partial(es.glm, family=family) if family else es.ols
+
+    def fit(rows, weights):
+        clusters = groups[rows] if cov == "cluster" else None
+        return regress(y[rows], x[rows], weights=weights[rows], cov=cov, clusters=clusters)
+
+    zeroed, dropped = fit(slice(None), weights * used), fit(used, weights)
+    np.testing.assert_allclose([zeroed.se, zeroed.lower], [dropped.se, dropped.lower], rtol=1e-7)
+
+
+def test_pandas_rows_in_another_order_are_refused():
+    frame = pd.DataFrame({"x": [1.0, 2, 4, 3], "y": [1.0, 3, 2, 5]})
+    with pytest.raises(ValueError, match="different orders"):
+        es.ols(frame.y.sort_values(), frame[["x"]])
+    with pytest.raises(ValueError, match="different orders"):
+        es.jackknife(np.dot, (frame.x, frame.y[::-1]))
+    relabelled = es.ols(frame.y.set_axis(list("abcd")), frame[["x"]])
+    assert relabelled.params == pytest.approx(frame.x @ frame.y / (frame.x @ frame.x))
+
+
+def test_masked_values_are_missing():
+    values = np.ma.masked_equal([1, 2, -999, 3], -999)
+    with pytest.raises(es.EstimationError, match="missing"):
+        es.mean(values)
+    assert es.mean(values[:2]).value == 1.5

@@ -282,3 +282,21 @@ def test_the_normal_mle_of_the_variance_is_biased():
         .iloc[0]
     )
     assert abs(row["bias"] + 4 / 5) < 4 * row["bias_mcse"]
+
+
+def test_the_highest_of_several_peaks_is_found():
+    cauchy = es.Model(lambda rng, n, mu: mu + rng.standard_cauchy(n), {"mu": (-np.inf, np.inf)})
+
+    def shortfall(x):
+        places = np.quantile(x, np.linspace(0, 1, 161))
+        best = np.max(-np.log1p((x - places[:, None]) ** 2).sum(axis=1))
+        return best + np.log1p((x - cauchy.fit(x).params[0]) ** 2).sum()
+
+    grid = {"n": [3, 5, 10], "mu": 0.0}
+    result = es.simulate(cauchy.function, shortfall, grid=grid, reps=4000, seed=1, engine="native")
+    assert result.replicates().value.max() < 1e-8 and not result.summary().failed.any()
+    # The median is on the lower peak.
+    x = np.array([-20.0, -10, 0, 30, 30.1])
+    peak = optimize.brentq(lambda mu: np.sum((x - mu) / (1 + (x - mu) ** 2)), 29.5, 30.5)
+    assert cauchy.fit(x).params[0] == pytest.approx(peak)
+    assert cauchy.fit(x, start={"mu": 0.0}).params[0] == pytest.approx(0, abs=0.2)

@@ -15,6 +15,10 @@ def numbers(values: Any, dtype: Any = float) -> Any:
     """An array, from an array, a list or a pandas object. What is known stays a real array."""
     if hasattr(type(values), "to_numpy"):
         values = values.to_numpy()
+    if isinstance(values, np.ma.MaskedArray):
+        values = (
+            np.ma.filled(values.astype(float), np.nan) if np.ma.is_masked(values) else values.data
+        )
     if is_tracing():
         return plain(call(np.asarray, (values, dtype), {}))
     return np.asarray(values, dtype)
@@ -22,6 +26,25 @@ def numbers(values: Any, dtype: Any = float) -> Any:
 
 def labels_of(table: Any) -> list[str] | None:
     return [str(name) for name in table.columns] if hasattr(type(table), "columns") else None
+
+
+def require_same_order(*tables: Any) -> None:
+    """Rows are paired by position, so pandas objects must not list the same labels otherwise."""
+    labelled = [
+        table.index
+        for table in tables
+        if type(table).__module__.startswith("pandas") and hasattr(table, "iloc")
+    ]
+    for other in labelled[1:]:
+        if (
+            len(other) == len(labelled[0])
+            and not other.equals(labelled[0])
+            and other.isin(labelled[0]).all()
+        ):
+            raise ValueError(
+                "two pandas arguments have the same index labels in different orders. Align them "
+                "with .reindex(), or pass .to_numpy() to pair their rows by position."
+            )
 
 
 def require(holds: Any, message: str, detail: Callable[[], str] | None = None) -> None:

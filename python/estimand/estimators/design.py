@@ -6,7 +6,14 @@ from typing import Any
 
 import numpy as np
 
-from estimand.estimators.arrays import inverse, labels_of, numbers, require, require_finite
+from estimand.estimators.arrays import (
+    inverse,
+    labels_of,
+    numbers,
+    require,
+    require_finite,
+    require_same_order,
+)
 from estimand.trace.dispatch import is_symbolic
 from estimand.trace.iterate import unless
 
@@ -37,6 +44,7 @@ class Regression:
             raise ValueError(
                 "cov='cluster' and clusters= go together, but only one of them was given"
             )
+        require_same_order(y, x, weights, clusters)
         names, x = labels_of(x), numbers(x)
         x = x[:, None] if x.ndim == 1 else x
         if x.ndim != 2 or x.shape[1] == 0:
@@ -65,12 +73,19 @@ class Regression:
         return self.x.T @ self.x if weights is None else (self.x * weights[:, None]).T @ self.x
 
     @property
+    def rows(self) -> Any:
+        """A row with no weight is not an observation."""
+        return self.x.shape[0] if self.weights is None else np.count_nonzero(self.weights)
+
+    @property
     def residual_df(self) -> Any:
-        return self.x.shape[0] - self.x.shape[1]
+        return self.rows - self.x.shape[1]
 
     @property
     def cluster_count(self) -> Any:
-        return np.max(self.clusters) + 1
+        if self.weights is None:
+            return np.max(self.clusters) + 1
+        return np.count_nonzero(np.bincount(self.clusters, self.weights))
 
     def stably(self, fit: Callable[["Regression", Any], Sequence[Any]]) -> Sequence[Any]:
         """`fit(self, (XᵀWX)⁻¹)` gives coefficients, their covariance and anything else.
@@ -110,7 +125,7 @@ class Regression:
 
     def sandwich(self, bread: Any, scores: Any, leverage: Callable[[], Any]) -> Any:
         """Row i adds `scores[i] * x[i]` to the estimating equations."""
-        n, x = np.float64(1) * self.x.shape[0], self.x
+        n, x = np.float64(1) * self.rows, self.x
         if self.cov == "cluster":
             totals = np.column_stack(
                 [np.bincount(self.clusters, scores * x[:, column]) for column in range(x.shape[1])]

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import special
 
-from estimand.estimators.arrays import inverse, require, require_finite
+from estimand.estimators.arrays import inverse, require, require_finite, require_same_order
 from estimand.estimators.design import Regression, per_row
 from estimand.estimators.fit import Fit
 from estimand.estimators.solver import Local, Outcome, require_convergence, solve
@@ -154,6 +154,7 @@ def glm(
     if family not in FAMILIES:
         raise ValueError(f"family must be one of {list(FAMILIES)}, but is {family!r}")
     data = Regression.of(y, X, weights, cov, clusters)
+    require_same_order(y, X, offset)
     offset = None if offset is None else per_row(offset, "offset", data.x)
     require(
         FAMILIES[family].supports(data.y),

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from estimand.estimate import Estimate
-from estimand.estimators.arrays import numbers
+from estimand.estimators.arrays import numbers, require_same_order
 from estimand.keys import describe
 from estimand.source import is_user_function, parts_of, reachable
 from estimand.trace.batching import Batch
@@ -42,11 +42,9 @@ def result_only(result: Ref, _: Gradients) -> Sequence[Any]:
 
 def columns_of(data: Any) -> tuple[Any, ...]:
     """A tuple holds several arrays with the same rows. Anything else is one array."""
-    parts = (
-        tuple(_column(part) for part in data)
-        if isinstance(data, tuple) and np.ndim(data[0])
-        else (_column(data),)
-    )
+    given = data if isinstance(data, tuple) and np.ndim(data[0]) else (data,)
+    require_same_order(*given)
+    parts = tuple(map(_column, given))
     lengths = [part.shape[0] if part.ndim else 0 for part in parts]
     if not is_symbolic(lengths) and (len(set(lengths)) > 1 or lengths[0] == 0):
         raise ValueError(
@@ -69,7 +67,7 @@ def trace_within(run: Callable[[], Outputs], sandbox: Sandbox) -> Trace:
 
     def run_apart() -> Outputs:
         # Its loops must not take the placeholders of the loops around it.
-        vars(current())["placeholders"] = first << 20
+        current().placeholders = first << 20
         return run()
 
     trace = Explorer(outer.graph, sandbox, run_apart, may_fail=False).trace(can_pilot=False)
@@ -178,6 +176,7 @@ class RowFunction:
         derives: Sequence[Derive] = (),
     ) -> None:
         self.function, self.columns = function, columns
+        self._inputs: Any = None
         examples = [
             (getattr(column, "content", column).shape[1:], column.dtype) for column in columns
         ]
@@ -261,8 +260,6 @@ class RowFunction:
         if summed and selection is None:
             return [Array.of(batch.total(ref), FLOAT) for ref in self._outputs[derive]]
         return [np.sum(result, axis=0) for result in results] if summed else results
-
-    _inputs: Any = None
 
     def _by_engine(
         self, compiled: _Compiled, shared: Sequence[Any], derive: Derive

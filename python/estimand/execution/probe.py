@@ -19,8 +19,6 @@ from estimand.randomness.routing import seeds_itself
 from estimand.record import Record, shapes_of
 from estimand.signatures import Binding, bind_estimator
 
-__all__ = ["Probe", "model_routine", "probe"]
-
 # The replications on which the engines are compared; only one where a data set is large.
 PROBES, LARGE_BYTES = 3, 1 << 22
 # An estimator that raises this many times running has a mistake in it.

@@ -13,7 +13,7 @@ from estimand.design import Design
 from estimand.errors import FallbackWarning, NotNativeError, warn
 from estimand.estimate import at_level
 from estimand.execution.batch import Batch
-from estimand.execution.collector import NATIVE_SHARE, Collector, critical_values
+from estimand.execution.collector import NATIVE_SHARE, Collector
 from estimand.execution.compile import compile_scenario
 from estimand.execution.dispatch import Dispatcher
 from estimand.execution.interrupts import Interrupts
@@ -30,8 +30,6 @@ from estimand.outcome import Outcome
 from estimand.provenance import Origin
 from estimand.result import Result
 from estimand.trace.path import Refusal
-
-__all__ = ["Runner", "critical_values"]
 
 # A batch with this much for each thread starts, and the next is prepared while it runs.
 WORTH_STARTING = 0.03

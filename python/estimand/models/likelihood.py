@@ -30,6 +30,7 @@ if TYPE_CHECKING:
 
 # The summary's first entries. The slacks of the support follow, then those of the constraint.
 VALUE, PRIOR, POSSIBLE, MOVING, SLACKS = range(5)
+_DERIVATIVES = {"summary": [with_first, with_second], "terms": [with_first], "start": []}
 
 
 @dataclass(frozen=True)
@@ -102,11 +103,9 @@ class Likelihood:
         self._views: dict[str, RowFunction] = {}
 
     def view(self, name: str) -> RowFunction:
-        """ "summary", "terms" (one for each row of the data) or "start", for each data set."""
+        """For each data set: its "summary", its "terms" (one for each row) or a "start"."""
         if name not in self._views:
-            derives = {"summary": [with_first, with_second], "terms": [with_first], "start": []}[
-                name
-            ]
+            derives = _DERIVATIVES[name]
             rows = RowFunction(
                 _Function(self, name), self.data.columns, self.space.low.shape, derives
             )

@@ -262,8 +262,7 @@ class Explorer:
                 yes, no = (
                     _with_status(graph, row, dead) for row, dead in [(yes, yes_dead), (no, no_dead)]
                 )
-                views = [ref.view(ref.strides) for ref in (node.guard, yes, no)]
-                return Ref.whole(graph.add("Branch", None, yes.shape, views), yes.shape), None
+                return graph.branch(node.guard, yes, no), None
             return yes or no, graph.map("Select", node.guard, yes_dead or zero, no_dead or zero)
 
         row, dead = joined(self.root)

@@ -149,6 +149,11 @@ class Graph:
         views = [ref.view([ref.strides[axis] for axis in axes]) for ref in refs]
         return Ref.whole(self.add(op, function, tuple(shape[axis] for axis in axes), views), shape)
 
+    def branch(self, guard: Ref, yes: Ref, no: Ref) -> Ref:
+        """One of two arrays. Each is computed only if some lane takes it."""
+        views = [ref.view(ref.strides) for ref in (guard, yes, no)]
+        return Ref.whole(self.add("Branch", None, yes.shape, views), yes.shape)
+
     def copy(self, ref: Ref) -> Ref:
         """The same elements, in row-major order with no gaps."""
         if ref.merged() == 1 or prod(ref.shape) == 1:

@@ -22,8 +22,8 @@ def is_tracing() -> bool:
 def placeholder(shape: Shape) -> Ref:
     """A node that stands for something else. A path that is run again gets the same ones."""
     path = current()
-    count = vars(path)["placeholders"] = vars(path).get("placeholders", 0) + 1
-    return Ref.whole(path.graph.add("State", (path.generator.key, count), shape), shape)
+    path.placeholders += 1
+    return Ref.whole(path.graph.add("State", (path.generator.key, path.placeholders), shape), shape)
 
 
 def _packed(values: Sequence[Any], shapes: Sequence[Shape], status: Ref | None) -> Ref:
@@ -90,8 +90,7 @@ def unless(rare: Any, usual: Sequence[Any], instead: Callable[[], Sequence[Any]]
     graph, shapes = current().graph, [np.shape(value) for value in usual]
     others, status = _with_own_status(instead)
     taken = _packed(others, shapes, status)
-    sides = (rare.ref, taken, graph.number(0.0).broadcast(taken.shape))
-    node = graph.add("Branch", None, taken.shape, [ref.view(ref.strides) for ref in sides])
+    node = graph.branch(rare.ref, taken, graph.number(0.0).broadcast(taken.shape)).node
     if status is not None:
         _add_status(Ref(node, 0, (), ()))
     return [np.where(rare, *pair)[()] for pair in zip(_unpacked(node, shapes), usual, strict=True)]

@@ -75,6 +75,8 @@ class Path:
         # The function's own generator, and how many draws it has made.
         self.generator: Any = None
         self.draws = 0
+        # The number of the last placeholder that it made.
+        self.placeholders = 0
         self.branch_place = ""
         self.on_crowded: Callable[[], None] = lambda: None
         # The innermost side being run, and the `if` whose merging made the path fail.

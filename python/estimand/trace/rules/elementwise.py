@@ -193,9 +193,9 @@ def where(condition: Any, *choices: Any) -> Any:
 def either(condition: Any, yes: Any, no: Any) -> Any:
     """`np.where` on one condition and floats. A side is computed only if some lane takes it."""
     graph, refs = current().graph, [ref_of(x) for x in (condition, yes, no)]
-    node = graph.add("Branch", None, yes.shape, [ref.view(ref.strides) for ref in refs])
-    graph.inherit_bounds(node, [ref.node for ref in refs[1:]])
-    return Array.of(Ref.whole(node, yes.shape), FLOAT)
+    result = graph.branch(*refs)
+    graph.inherit_bounds(result.node, [ref.node for ref in refs[1:]])
+    return Array.of(result, FLOAT)
 
 
 @rule(np.astype, method=True)

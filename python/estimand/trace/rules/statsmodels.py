@@ -6,13 +6,12 @@ design, a warning for separation, dropping missing rows), the replication runs i
 
 import re
 from collections.abc import Callable
-from functools import cached_property, partial
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import special
 
-from estimand.estimate import Estimate, at_level
 from estimand.estimators.arrays import inverse, labels_of, numbers
 from estimand.estimators.fit import Fit
 from estimand.estimators.regression import FAMILIES, glm, ols
@@ -20,7 +19,8 @@ from estimand.trace.dispatch import StandIn, plain, rule
 from estimand.trace.iterate import repeat
 from estimand.trace.path import current, refuse
 from estimand.trace.rules.frames import TAKE_TABLES, Frame, Series
-from estimand.trace.values import array, flag
+from estimand.trace.rules.statsmodels_results import Results, Unknown
+from estimand.trace.values import flag
 
 # statsmodels' families and links, by their class names.
 _GLM_FAMILIES = {
@@ -31,191 +31,7 @@ _GLM_FAMILIES = {
 _DISCRETE = {"Logit": "logistic", "Probit": "probit", "Poisson": "poisson"}
 
 
-class _Unknown:
-    """Anything that is not listed runs as Python."""
-
-    symbolic = True
-
-    def __getattr__(self, name: str) -> Any:
-        refuse(f"statsmodels' {name!r} is not native")
-
-
-class Labelled(_Unknown):
-    """A pandas object indexed by the parameters' names, as far as picking from it goes."""
-
-    def __init__(self, values: Any, names: list[str]) -> None:
-        self.values = self.iloc = values
-        self._names = names
-
-    @property
-    def loc(self) -> Any:
-        return _ByName(self.values, self._names)
-
-    def to_numpy(self) -> Any:
-        return self.values
-
-    def __iter__(self) -> Any:
-        return (
-            iter(self.values.tolist())
-            if self.values.ndim == 1
-            else refuse("a loop over a table is not native")
-        )
-
-    def __getitem__(self, key: Any) -> Any:
-        if self.values.ndim == 1:
-            return self.loc[key]
-        return Labelled(self.values[:, (0, 1).index(key)], self._names)
-
-    def __getattr__(self, name: str) -> Any:
-        return (
-            self[name]
-            if name in self._names and self.values.ndim == 1
-            else super().__getattr__(name)
-        )
-
-
-class _ByName:
-    def __init__(self, values: Any, names: list[str]) -> None:
-        self.values, self.names = values, names
-
-    def __getitem__(self, key: Any) -> Any:
-        name, *rest = key if isinstance(key, tuple) else (key,)
-        return self.values[
-            (
-                self.names.index(name)
-                if name in self.names
-                else refuse("a parameter is picked by something other than its name"),
-                *rest,
-            )
-        ]
-
-
-def _refuse_arithmetic() -> None:
-    for name in [
-        "add",
-        "sub",
-        "mul",
-        "truediv",
-        "pow",
-        "matmul",
-        "lt",
-        "le",
-        "gt",
-        "ge",
-        "eq",
-        "neg",
-        "abs",
-        "len",
-        "array",
-    ]:
-        for prefix in ("", "r"):
-            setattr(
-                Labelled,
-                f"__{prefix}{name}__",
-                lambda *_, **__: refuse(
-                    "arithmetic on statsmodels' labelled results is not native"
-                ),
-            )
-
-
-_refuse_arithmetic()
-
-
-class Results(_Unknown):
-    def __init__(self, model: "Model", fit: Any, use_t: bool) -> None:
-        self._model, self._fit = model, fit
-        self._df = fit.df if use_t else None
-        self.nobs = model.x.shape[0] * 1.0
-        self.df_resid = self.nobs - model.x.shape[1]
-        self.params, self.bse = self._named(fit.params), self._named(fit.se)
-
-    def _named(self, values: Any) -> Any:
-        values = array(values).copy()
-        return values if self._model.names is None else Labelled(values, self._model.names)
-
-    def _by_row(self, values: Any) -> Any:
-        return values if self._model.rows is None else Series(values, self._model.rows)
-
-    def _estimate(self) -> Estimate:
-        return Estimate(self._fit.params, se=self._fit.se, df=self._df)
-
-    @cached_property
-    def tvalues(self) -> Any:
-        return self._named(self._fit.params / self._fit.se)
-
-    @cached_property
-    def pvalues(self) -> Any:
-        return self._named(self._estimate().pvalue)
-
-    def conf_int(self, alpha: float = 0.05) -> Any:
-        with at_level(1 - alpha):
-            estimate = self._estimate()
-        return self._named(np.column_stack([estimate.lower, estimate.upper]))
-
-    def cov_params(self) -> Any:
-        return (
-            array(self._fit.cov).copy()
-            if self._model.names is None
-            else refuse("a labelled covariance is not native")
-        )
-
-    def _mean(self, eta: Any) -> Any:
-        return eta if self._model.family is None else FAMILIES[self._model.family].mean(eta)
-
-    @property
-    def _eta(self) -> Any:
-        return self._model.x @ self._fit.params
-
-    def predict(self, exog: Any = None) -> Any:
-        model = self._model
-        if exog is None:
-            return self._mean(self._eta if model.offset is None else self._eta + model.offset)
-        rows = getattr(exog, "rows", None) if isinstance(exog, Frame) else None
-        x = model.design(exog) if model.design else numbers(exog)
-        values = (
-            self._mean(np.atleast_1d(x @ self._fit.params))
-            if x.ndim == 2
-            else refuse("predict is native only for a matrix")
-        )
-        return values if rows is None else Series(values, rows)
-
-    @property
-    def fittedvalues(self) -> Any:
-        """In the discrete models it is the linear predictor."""
-        return self._by_row(self._eta if self._model.kind in _DISCRETE else self.predict())
-
-    @property
-    def resid_response(self) -> Any:
-        return (
-            self._by_row(self._model.y - self.predict())
-            if self._model.family
-            else refuse("this model has no resid_response")
-        )
-
-    def _linear(self, name: str) -> Any:
-        return (
-            self._model.y - self._eta
-            if self._model.family is None
-            else refuse(f"statsmodels' {name!r} is native only for least squares")
-        )
-
-    @property
-    def resid(self) -> Any:
-        return self._by_row(self._linear("resid"))
-
-    @property
-    def ssr(self) -> Any:
-        weights = 1.0 if self._model.weights is None else self._model.weights
-        return np.sum(weights * self._linear("ssr") ** 2)
-
-    @property
-    def scale(self) -> Any:
-        return self.ssr / self.df_resid
-
-    mse_resid = scale
-
-
-class Model(_Unknown):
+class Model(Unknown):
     # Builds the design from a frame, where a formula gave it.
     design: Any = None
 
@@ -241,7 +57,7 @@ class Model(_Unknown):
         self.weights, self.offset = (
             None if given is None else numbers(given) for given in (weights, offset)
         )
-        self.family = _DISCRETE.get(kind)
+        self.family, self.is_discrete = _DISCRETE.get(kind), kind in _DISCRETE
         if kind == "GLM" and family is not None:
             family = plain(family)
             self.family = _GLM_FAMILIES.get((type(family).__name__, type(family.link).__name__))
@@ -294,6 +110,8 @@ class Model(_Unknown):
 
     def _fit(self, options: dict[str, Any]) -> Any:
         flag(self.x.shape[0] <= self.x.shape[1], "a regression has no residual degrees of freedom")
+        if self.weights is not None:
+            flag(self.weights == 0, "statsmodels counts a row with no weight")
         if self.family is None:
             fit = ols(self.y, self.x, **options)
         else:
