@@ -43,9 +43,9 @@ pub(super) fn foreign(
         for element in 0..job.len * LANES {
             let number = |slot: usize| lane(operands[slot].at(element / LANES), element % LANES);
             let (mut call, mut hash) = ([address; MAX_ARGUMENTS + 1], address);
-            for slot in 1..=count {
-                call[slot] = number(slot).get().to_bits();
-                hash = (hash.rotate_left(32) ^ call[slot]).wrapping_mul(0x9e3779b97f4a7c15);
+            for (bits, slot) in call[1..].iter_mut().zip(1..=count) {
+                *bits = number(slot).get().to_bits();
+                hash = (hash.rotate_left(32) ^ *bits).wrapping_mul(0x9e3779b97f4a7c15);
             }
             let entry = (hash >> (64 - PLACE_BITS)) as usize;
             if recent.0[entry].0 != call {
