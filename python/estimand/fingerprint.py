@@ -32,6 +32,7 @@ from estimand.source import (
     is_user_file,
     is_user_function,
     is_user_module,
+    module_of_class,
     parts_of,
     reachable,
 )
@@ -276,9 +277,10 @@ class _Walk:
         if isinstance(thing, np.ndarray):
             values = thing.reshape(-1).tolist() if thing.dtype.hasobject else np.asarray(thing)
             return [thing.shape, values, getattr(thing, "mask", None)]
-        if kind.__module__.partition(".")[0] in ("pandas", "polars") and hasattr(thing, "to_numpy"):
+        module = module_of_class(thing)
+        if module.partition(".")[0] in ("pandas", "polars") and hasattr(thing, "to_numpy"):
             return _table_contents(thing)
-        if kind.__module__.startswith("scipy.stats") and hasattr(thing, "rvs"):
+        if module.startswith("scipy.stats") and hasattr(thing, "rvs"):
             # Without its docstrings, and the caches that its methods fill.
             arrays = {k: v for k, v in _attributes(thing).items() if isinstance(v, np.ndarray)}
             return [describe(thing), arrays, getattr(thing, "dist", None)]
@@ -292,7 +294,7 @@ class _Walk:
             return [getattr(thing, "__module__", None), name, parts_of(thing), held, wrapped]
         public = {name: item for name, item in _attributes(thing).items() if name[0] != "_"}
         # The private attributes of our own objects are caches.
-        if kind.__module__.startswith("estimand."):
+        if module.startswith("estimand."):
             return [public]
         try:
             # What would be pickled is what its library takes its state to be.

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from estimand.source import cell_values, is_user_class, is_user_function
+from estimand.source import cell_values, is_user_class, is_user_function, module_of_class
 
 # An object's attributes are followed this deep.
 _DEEPEST = 8
@@ -58,7 +58,7 @@ def _attributes(thing: Any) -> dict[str, Any]:
     if is_user_class(type(thing)):
         slots = (name for cls in type(thing).__mro__ for name in vars(cls).get("__slots__", ()))
         return table | {name: getattr(thing, name, None) for name in slots if name[:2] != "__"}
-    if type(thing).__module__.startswith("scipy.stats"):
+    if module_of_class(thing).startswith("scipy.stats"):
         known = (name for name in _OF_DISTRIBUTIONS if name in table)
         return {name: table[name] for name in known if not isinstance(table[name], MethodType)}
     return {name: item for name, item in table.items() if name[0] != "_"}

@@ -10,6 +10,7 @@ from typing import Any
 
 from estimand.data import Form
 from estimand.grid import Parameters
+from estimand.source import module_of_class
 
 # A source is one of these, or the position of a value in the data set.
 RNG, DATA = "rng", "data"
@@ -96,7 +97,7 @@ class ModelSignature:
 def _is_library_function(function: Any) -> bool:
     while isinstance(function, partial):
         function = function.func
-    module = getattr(function, "__module__", None) or type(function).__module__
+    module = getattr(function, "__module__", None) or module_of_class(function)
     return module.partition(".")[0] in _LIBRARIES
 
 

@@ -41,6 +41,11 @@ def is_user_module(thing: Any) -> bool:
     return is_user_file(filename) if filename else thing.__name__ == "__main__"
 
 
+def module_of_class(thing: Any) -> str:
+    """Some compiled classes, such as Cython's functions, have a `__module__` that is not text."""
+    return str(type(thing).__module__)
+
+
 def is_user_class(thing: Any) -> bool:
     if not isinstance(thing, type):
         return False

@@ -170,6 +170,9 @@ def test_tails_of_f(above, below):
         return float(mpmath.betainc(below / 2, above / 2, 0, share, regularized=True))
 
     wanted = np.nan_to_num(special.fdtrc(above, below, STATISTICS), nan=-1)
+    # Older SciPy loses digits in the tail of a small statistic where `below` is large.
+    is_small = (STATISTICS > 1e-10) & (STATISTICS < 0.01)
+    wanted[is_small] = 1 - special.fdtr(above, below, STATISTICS[is_small])
     if below < 100:
         with mpmath.workprec(100):
             wanted[3:-2:10] = list(map(exact, STATISTICS[3:-2:10]))

@@ -143,3 +143,25 @@ def test_a_remembered_state_follows_every_move_of_a_twister():
         standard.gauss(0, 1), legacy.normal()
         assert state_of(standard) == standard.getstate()
         np.testing.assert_equal(state_of(legacy), legacy.get_state(legacy=False))
+
+
+class Compiled:
+    """As Cython's functions are: each says where it is from, and their class does not."""
+
+    __module__ = property(lambda self: "compiled")
+
+    def __call__(self, x):
+        return x + 1
+
+
+def test_a_helper_whose_class_names_no_module(tmp_path):
+    helper = Compiled()
+
+    def model(rng, shift):
+        return helper(shift(rng.normal(size=4)))
+
+    result = es.simulate(
+        model, np.mean, 2.0, grid={"shift": [helper]}, reps=2000, seed=1, store=tmp_path
+    )
+    row = result.summary().iloc[0]
+    assert abs(row.bias) < 4 * row.bias_mcse

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from estimand.errors import EstimationError
+from estimand.source import module_of_class
 from estimand.trace.dispatch import call, is_symbolic, plain
 from estimand.trace.iterate import is_tracing
 from estimand.trace.values import flag
@@ -33,7 +34,7 @@ def require_same_order(*tables: Any) -> None:
     labelled = [
         table.index
         for table in tables
-        if type(table).__module__.startswith("pandas") and hasattr(table, "iloc")
+        if module_of_class(table).startswith("pandas") and hasattr(table, "iloc")
     ]
     for other in labelled[1:]:
         if (

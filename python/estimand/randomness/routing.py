@@ -13,7 +13,7 @@ import numpy as np
 from estimand.randomness.generator import StreamGenerator
 from estimand.randomness.legacy import METHODS, STANDARD, LegacyStreams, standard_function
 from estimand.rebinding import Rebinder, can_copy
-from estimand.source import facts, is_user_function, is_user_module, reachable
+from estimand.source import facts, is_user_function, is_user_module, module_of_class, reachable
 
 _GENERATORS = (np.random.Generator, np.random.RandomState)
 _RANDOM_NAMES = {"random", "numpy.random", "rvs", "default_rng", "bootstrap"}
@@ -102,7 +102,7 @@ def is_distribution(thing: Any) -> bool:
     """One of SciPy's, frozen or not."""
     return (
         "scipy.stats" in sys.modules
-        and type(thing).__module__.startswith("scipy.stats")
+        and module_of_class(thing).startswith("scipy.stats")
         and hasattr(thing, "rvs")
         and hasattr(thing, "random_state")
     )

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from estimand.source import module_of_class
 from estimand.trace import memo
 from estimand.trace.path import current, describe, refuse
 from estimand.trace.values import (
@@ -163,7 +164,7 @@ def package_of(thing: Any) -> str:
     owner = getattr(thing, "__self__", None)
     if owner is not None and not isinstance(owner, type(sys)):
         thing = owner
-    module = getattr(thing, "__module__", None) or type(thing).__module__
+    module = getattr(thing, "__module__", None) or module_of_class(thing)
     return str(module).partition(".")[0]
 
 
@@ -301,7 +302,7 @@ def _is_pure(function: Any, args: Any) -> bool:
     if isinstance(owner, np.random.Generator | np.random.RandomState):
         # It was seeded here, so it is pure but for its own state and the lists that it shuffles.
         return not current().side and not (function.__name__ == "shuffle" and type(args[0]) is list)
-    return not type(owner).__module__.startswith(_STATEFUL_MODULES)
+    return not module_of_class(owner).startswith(_STATEFUL_MODULES)
 
 
 def call_known(function: Any, args: Any, options: dict[str, Any]) -> Any:
