@@ -104,16 +104,10 @@ def maximise(likelihood: Likelihood, start: Any, bounds: Any) -> Maximum:
 
 
 class _Climb(NamedTuple):
-    """Where the next climb starts, then the best so far: a `Solution`, and whether it is pinned."""
+    """Where the next climb starts, then the best so far and whether it is pinned."""
 
     start: Any
-    theta: Any
-    value: Any
-    jacobian: Any
-    inverse: Any
-    at_bound: Any
-    rounds: Any
-    outcome: Any
+    best: Solution
     is_pinned: Any
 
 
@@ -126,14 +120,15 @@ def highest(likelihood: Likelihood, start: Any) -> Maximum:
     def climb(old: _Climb) -> tuple[_Climb, Any]:
         found, is_pinned = maximise(likelihood, old.start, bounds)
         arrived = found.outcome == int(Outcome.CONVERGED)
-        is_higher = arrived & (found.value < old.value - 1e-9 * np.abs(found.value))
-        is_kept = is_higher | (old.rounds == 0)
-        best = [np.where(is_kept, *pair) for pair in zip((*found, is_pinned), old[1:], strict=True)]
+        is_higher = arrived & (found.value < old.best.value - 1e-9 * np.abs(found.value))
+        is_kept = is_higher | (old.best.rounds == 0)
+        best = Solution(*(np.where(is_kept, *pair) for pair in zip(found, old.best, strict=True)))
+        is_pinned = np.where(is_kept, is_pinned, old.is_pinned)
         rival = rival_start(likelihood, found.theta, indices)
-        return _Climb(rival, *best), is_kept & arrived & ~np.isnan(rival[0])
+        return _Climb(rival, best, is_pinned), is_kept & arrived & ~np.isnan(rival[0])
 
     vector, matrix = np.zeros(len(start)), np.zeros((len(start),) * 2)
-    first = _Climb(start, start, np.inf, matrix, matrix, vector, 0.0, 0.0, 0.0)
-    _, *best, is_pinned = repeat(climb, first, _CLIMBS)
+    first = _Climb(start, Solution(start, np.inf, matrix, matrix, vector, 0.0, 0.0), 0.0)
+    _, best, is_pinned = repeat(climb, first, _CLIMBS)
     solution = Solution(*(part[()] for part in best))
     return Maximum(solution._replace(at_bound=solution.at_bound > 0), is_pinned > 0)

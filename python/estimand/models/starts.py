@@ -136,11 +136,12 @@ def rival_start(likelihood: Likelihood, peak: Any, indices: list[int]) -> Any:
     Each of these parameters moves through the data in turn. A step away from `peak` that goes
     uphill has found one.
     """
-    none, steps = np.full(len(peak), np.nan), np.arange(len(indices) * len(_SCANNED))
-    which = np.eye(len(_SCANNED))[steps % len(_SCANNED)]
-    where = np.eye(len(peak))[np.repeat(indices, len(_SCANNED))]
+    none = np.full(len(peak), np.nan)
 
     def scan() -> list[Any]:
+        steps = np.arange(len(indices) * len(_SCANNED))
+        which = np.eye(len(_SCANNED))[steps % len(_SCANNED)]
+        where = np.eye(len(peak))[np.repeat(indices, len(_SCANNED))]
         places, at_peak = np.quantile(_response(likelihood), _SCANNED), _badness(likelihood, peak)
 
         def step(old: _Scan) -> tuple[_Scan, Any]:

@@ -165,9 +165,7 @@ class Graph:
         return copied
 
     def flat(self, ref: Ref) -> Ref:
-        if (stride := ref.merged()) is None:
-            return self.flat(self.copy(ref))
-        return Ref(ref.node, ref.offset, (prod(ref.shape),), (stride,))
+        return self.grouped(ref)
 
     def grouped(self, ref: Ref, *cuts: int) -> Ref:
         """Merges the axes between the cuts, copying only where strides cannot express it."""

@@ -3,7 +3,7 @@
 Unlike Python's `while` and `if`, they do not split the trace into paths.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, TypeVar
 
 import numpy as np
@@ -41,6 +41,18 @@ def _unpacked(node: int, shapes: Sequence[Shape]) -> list[Any]:
     return [Array.of(ref, FLOAT) for ref in refs]
 
 
+def _leaves(state: Any) -> list[Any]:
+    if not isinstance(state, tuple):
+        return [state]
+    return [leaf for part in state for leaf in _leaves(part)]
+
+
+def _rebuilt(like: Any, leaves: Iterator[Any]) -> Any:
+    if not isinstance(like, tuple):
+        return next(leaves)
+    return type(like)(*(_rebuilt(part, leaves) for part in like))
+
+
 def _with_own_status(work: Callable[[], Any]) -> tuple[Any, Ref | None]:
     """The checks made within belong to the loop or the branch, and not yet to the path."""
     path = current()
@@ -59,7 +71,7 @@ def _add_status(status: Ref) -> None:
 def repeat(step: Callable[[State], tuple[State, Any]], start: State, limit: int) -> State:
     """Applies `step`, which also says whether to go on, at most `limit` times.
 
-    The state is a named tuple of floats and arrays of floats.
+    The state is a named tuple of floats, arrays of floats and other such tuples.
     """
     if not is_tracing():
         for _ in range(limit):
@@ -67,20 +79,21 @@ def repeat(step: Callable[[State], tuple[State, Any]], start: State, limit: int)
             if not proceed:
                 break
         return start
-    graph, shapes = current().graph, [np.shape(value) for value in start]
-    first = _packed(start, shapes, None)
+    graph, shapes = current().graph, [np.shape(value) for value in _leaves(start)]
+    first = _packed(_leaves(start), shapes, None)
     state = placeholder(first.shape)
     (following, proceed), status = _with_own_status(
-        lambda: step(type(start)(*_unpacked(state.node, shapes)))
+        lambda: step(_rebuilt(start, iter(_unpacked(state.node, shapes))))
     )
     proceed = array(proceed).ref
     if status is not None:
         proceed = graph.map("Select", status, graph.number(0.0), proceed)
-    views = [ref.view(ref.strides) for ref in (proceed, first, _packed(following, shapes, status))]
+    after = _packed(_leaves(following), shapes, status)
+    views = [ref.view(ref.strides) for ref in (proceed, first, after)]
     node = graph.add("Iterate", (state.node, limit), first.shape, views)
     if status is not None:
         _add_status(Ref(node, 0, (), ()))
-    return type(start)(*_unpacked(node, shapes))
+    return _rebuilt(start, iter(_unpacked(node, shapes)))
 
 
 def unless(rare: Any, usual: Sequence[Any], instead: Callable[[], Sequence[Any]]) -> Sequence[Any]:

@@ -75,10 +75,10 @@ def gather(x: Any, index: Any, axis: int) -> Any:
     if isinstance(index, Selection):
         return index.holding(gather(x, index.content, axis), index.axis + axis)
     graph, source, picks = current().graph, array(x).ref, array(index).ref
+    if 1 < source.shape[axis] <= FEW_CHOICES:
+        return _chosen(x, index, axis)
     before, length, after = (triple := graph.grouped(source, axis, axis + 1)).shape
     shape = source.shape[:axis] + picks.shape + source.shape[axis + 1 :]
-    if 1 < length <= FEW_CHOICES:
-        return _chosen(x, index, axis)
     steps = triple.strides
     if before == 1:
         # The index's own first axis leads, so that it can be worked through in tiles.
